@@ -1,0 +1,19 @@
+"""Clean and deduplicate LLM training data into a Delta lake, accounting for every row."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lakesieve.errors import InputError
+
+if TYPE_CHECKING:
+    from lakesieve.jobs.api import curate, dedup
+    from lakesieve.jobs.result import Result
+
+__all__ = ["InputError", "Result", "curate", "dedup"]
+
+
+def __getattr__(name: str) -> Any:
+    """Load the engines only when a job is asked for, so that `--help` and workers start fast."""
+    if name not in __all__:
+        raise AttributeError(f"module 'lakesieve' has no attribute {name!r}")
+    return getattr(import_module("lakesieve.jobs.api"), name)

@@ -1,0 +1,3 @@
+from lakesieve.cli.main import main
+
+main()

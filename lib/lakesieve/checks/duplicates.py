@@ -1,0 +1,129 @@
+"""Exact and near duplicates."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field, model_validator
+
+from lakesieve.errors import InputError
+from lakesieve.kernels.buffers import as_numpy, blobs
+from lakesieve.kernels.jit import Array
+from lakesieve.kernels.sketches import banding
+from lakesieve.matching.features import Features
+from lakesieve.records import columns
+from lakesieve.stages.kinds import Check, Evidence, MatchStage, Outcome, Stage
+from lakesieve.stages.rows import Rows
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+    from lakesieve.stages.workspace import Workspace
+
+
+class Duplicates(Check, MatchStage):
+    """Removes rows that repeat a kept row, exactly or nearly, and names that row. Similar rows
+    that may correct or contradict each other are kept and marked for review."""
+
+    name = "duplicates"
+    enabled: bool = Field(True, description="Look for duplicates.")
+    threshold: float = Field(
+        0.8, ge=0.2, le=1, description="The least Jaccard similarity, over 5-token shingles."
+    )
+    keep: Literal["earliest", "longest", "best"] = Field(
+        "earliest", description="Which of the matching rows stays. Ties go to the earliest."
+    )
+    keep_by: str | None = Field(
+        None, description="The column of numbers or times whose highest value is `best`."
+    )
+    max_group_tokens: int = Field(
+        50_000_000, ge=1, description="The most tokens of similar rows that one task compares."
+    )
+
+    columns: ClassVar[pa.Schema] = pa.schema(
+        {
+            **dict.fromkeys(["_exact", "_nearby", "_prompt", "_tokens"], pa.int64()),
+            "_merit": pa.float64(),
+            "_bands": pa.binary(),
+        }
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_column_means_best(cls, given: Any) -> Any:
+        implied = isinstance(given, dict) and given.get("keep_by")
+        return {"keep": "best", **given} if implied else given
+
+    @model_validator(mode="after")
+    def _best_needs_a_column(self) -> Self:
+        if (self.keep == "best") != bool(self.keep_by):
+            raise ValueError("keep 'best' and keep_by (--keep-by COL) go together")
+        return self
+
+    def stages(self) -> Sequence[Stage]:
+        return [self] if self.enabled else []
+
+    def needed_columns(self) -> Sequence[str]:
+        return [self.keep_by] if self.keep_by else []
+
+    def describe(self, rows: Rows) -> dict[str, Any]:
+        features = Features(rows)
+        keys, nearby = features.bands(banding(self.threshold))
+        prompt, asks = features.prompt()
+        return {
+            "_exact": features.exact(),
+            "_nearby": nearby,
+            "_prompt": pa.array(prompt, mask=~asks),
+            "_tokens": features.shingles[1].sum(axis=1),
+            "_merit": self._merit(rows),
+            "_bands": blobs(keys, np.arange(len(rows) + 1)),
+        }
+
+    def _merit(self, rows: Rows) -> Array:
+        if self.keep == "longest":
+            characters = as_numpy(pc.utf8_length(rows.content.texts).fill_null(0))
+            return np.bincount(rows.content.owners, characters, len(rows))
+        name = self.keep_by and columns.find(rows.batch.schema, self.keep_by)
+        if not name:
+            return np.zeros(len(rows))
+        # Adding zero turns -0.0 into 0.0, which the engines would order differently.
+        return np.nan_to_num(_as_numbers(rows.batch[name], name), nan=-np.inf) + 0.0
+
+    def match(self, rows: DataFrame, workspace: Workspace) -> DataFrame:
+        # Workers import this module too, and have no use for the DataFrame code.
+        from lakesieve.matching.duplicates import duplicates
+
+        return duplicates(rows, self.threshold, self.max_group_tokens, workspace)
+
+    def judge(self, evidence: Evidence) -> Outcome:
+        removed = evidence.count("drop")
+        metrics = {
+            "removed": removed,
+            "duplicate_rate": evidence.share(removed),
+            "marked_for_review": evidence.count("review"),
+            **evidence.by_reason(),
+        }
+        caps = {reason: n for (action, reason), n in evidence.findings.items() if action is None}
+        if not caps:
+            return Outcome("pass", metrics)
+        reached = " and ".join(f"{reason} for {rows:,} rows" for reason, rows in caps.items())
+        return Outcome("warn", metrics, f"some duplicates may remain: reached {reached}")
+
+
+def _as_numbers(column: pa.Array, name: str) -> Array:
+    if column.type == pa.string():
+        text = pc.utf8_trim_whitespace(column)
+        column = pc.if_else(pc.equal(text, ""), None, text)
+    for steps in ([], [pa.timestamp("us"), pa.int64()], [pa.timestamp("us", "UTC"), pa.int64()]):
+        try:
+            cast = column
+            for kind in steps:
+                cast = cast.cast(kind)
+            return as_numpy(cast.cast(pa.float64(), safe=False))
+        except pa.ArrowException:
+            continue
+    raise InputError(f"--keep-by: column {name!r} must hold numbers or ISO 8601 times")

@@ -1,0 +1,69 @@
+"""How long the kept rows are."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field
+
+from lakesieve.kernels.buffers import as_numpy
+from lakesieve.kernels.shingles import ANSWER, EARLIER_ANSWERS, PROMPT
+from lakesieve.stages.kinds import Check, Evidence, Measure, Outcome, Stage
+from lakesieve.stages.rows import Rows
+
+SERIES = ("tokens", "prompt_tokens", "answer_tokens")
+PERCENTILES = {"min": 0, "p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
+
+
+class Lengths(Check, Measure):
+    """Profiles the length of the rows that a run keeps, in words, numbers, operators and CJK
+    characters; for chats, of prompts and answers too. It removes nothing."""
+
+    name = "lengths"
+    enabled: bool = Field(True, description="Measure lengths.")
+
+    columns: ClassVar[pa.Schema] = pa.schema({f"_length_{name}": pa.int64() for name in SERIES})
+
+    def stages(self) -> Sequence[Stage]:
+        return [self] if self.enabled else []
+
+    def describe(self, rows: Rows) -> dict[str, Any]:
+        content, sizes = rows.content, np.diff(rows.tokens.offsets)
+
+        def total(*parts: int) -> pa.Array:
+            counted = np.isin(content.parts, parts) if parts else 1
+            sums = np.bincount(content.owners, sizes * counted, len(rows)).astype(np.int64)
+            return pa.array(sums, mask=~content.is_chat if parts else None)
+
+        totals = (total(), total(PROMPT), total(EARLIER_ANSWERS, ANSWER))
+        return dict(zip(self.columns.names, totals, strict=True))
+
+    def measure(self, described: pa.Table) -> Counter[str]:
+        """Exact counts: n tokens can have no more than √(2n) different lengths."""
+        state: Counter[str] = Counter()
+        for name in SERIES:
+            lengths = as_numpy(described[f"_length_{name}"].drop_null())
+            for length, rows in zip(*np.unique(lengths, return_counts=True), strict=True):
+                state[f"{name} {length}"] = int(rows)
+        return state
+
+    def judge(self, evidence: Evidence) -> Outcome:
+        metrics: dict[str, float] = {}
+        for name in SERIES:
+            own = {int(k.split()[1]): n for k, n in evidence.state.items() if k.split()[0] == name}
+            if own:
+                metrics |= {f"{name}_{key}": value for key, value in _statistics(own).items()}
+        return Outcome("pass", metrics)
+
+
+def _statistics(rows_by_length: dict[int, int]) -> dict[str, float]:
+    lengths, rows = np.array(sorted(rows_by_length.items())).T
+    total, below = int(lengths @ rows), np.cumsum(rows)
+    at = {key: np.searchsorted(below, share * below[-1]) for key, share in PERCENTILES.items()}
+    return {
+        "total": total,
+        "mean": total / int(below[-1]),
+        **{key: int(lengths[place]) for key, place in at.items()},
+    }

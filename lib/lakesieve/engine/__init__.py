@@ -1,0 +1,1 @@
+"""Sessions, kernels over batches, scratch and Delta tables: all that differs between engines."""

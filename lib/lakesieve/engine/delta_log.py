@@ -1,0 +1,107 @@
+"""Delta logs through `deltalake`, which needs no JVM."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from deltalake import CommitProperties, DeltaTable, Schema, Transaction
+from deltalake.exceptions import DeltaError
+from deltalake.transaction import AddAction, create_table_with_add_actions
+
+from lakesieve.errors import InputError
+from lakesieve.records.columns import storable
+
+APP_ID = "lakesieve"
+
+
+@dataclass(frozen=True)
+class Commit:
+    table: Path
+    run_id: str
+    overwrite: bool
+    # Counts the table's commits by lakesieve. Unlike history, it survives the log's clean-up.
+    serial: int
+
+    @property
+    def properties(self) -> dict[str, str]:
+        # By default the log would keep the start of each text column.
+        return {"delta.dataSkippingNumIndexedCols": "0"}
+
+    @property
+    def note(self) -> str:
+        return json.dumps({"run_id": self.run_id})
+
+
+def exists(table: Path) -> bool:
+    log = table / "_delta_log"
+    return any(log.glob("*.json")) or any(log.glob("*.parquet"))
+
+
+def load(table: Path, version: int | None = None) -> DeltaTable:
+    try:
+        return DeltaTable(table.as_uri(), version)
+    except (DeltaError, OSError) as error:
+        at = "" if version is None else f" at version {version}"
+        cause = str(error).splitlines()[0]
+        raise InputError(f"cannot read the Delta table {table}{at}: {cause}") from None
+
+
+def schema_of(table: Path) -> pa.Schema:
+    if not exists(table):
+        return pa.schema([])
+    return pa.schema(
+        [(f.name, storable(f.type)) for f in pa.schema(load(table).schema().to_arrow())]
+    )
+
+
+def serial_of(table: Path) -> int:
+    return (load(table).transaction_version(APP_ID) or 0) if exists(table) else 0
+
+
+def parts(folder: Path) -> list[Path]:
+    return sorted(folder.glob("part-*.parquet"))
+
+
+def run_folder(table: Path, run_id: str) -> Path:
+    return table / f"run-{run_id}"
+
+
+def commit_files(folder: Path, schema: pa.Schema, commit: Commit) -> None:
+    """Move Parquet files into the table and commit them."""
+    commit.table.mkdir(exist_ok=True)
+    home = Path(shutil.move(folder, run_folder(commit.table, commit.run_id)))
+    actions = [_add_action(file) for file in parts(home)]
+    delta_schema = Schema.from_arrow(schema)
+    properties = CommitProperties(
+        custom_metadata={"userMetadata": commit.note},
+        app_transactions=[Transaction(APP_ID, commit.serial)],
+    )
+    if not exists(commit.table):
+        create_table_with_add_actions(
+            commit.table.as_uri(),
+            delta_schema,
+            actions,
+            configuration=commit.properties,
+            commit_properties=properties,
+        )
+        return
+    table = load(commit.table)
+    known = {field.name for field in table.schema().fields}
+    added = [field for field in delta_schema.fields if field.name not in known]
+    if added and not commit.overwrite:
+        table.alter.add_columns(added)
+    mode = "overwrite" if commit.overwrite else "append"
+    table.create_write_transaction([*actions], mode, delta_schema, commit_properties=properties)
+
+
+def _add_action(file: Path) -> AddAction:
+    status, rows = file.stat(), pq.read_metadata(pa.OSFile(str(file))).num_rows
+    path, modified = f"{file.parent.name}/{file.name}", int(status.st_mtime * 1000)
+    return AddAction(path, status.st_size, {}, modified, True, json.dumps({"numRecords": rows}))
+
+
+def delete_run(table: Path, run_id: str) -> None:
+    load(table).delete(f"run_id = '{run_id}'")

@@ -1,0 +1,1 @@
+"""Jobs, each a list of checks, and the one runner that they share."""

@@ -1,0 +1,144 @@
+"""A run's sources, opened: their columns, their hashes, and the tasks that read them."""
+
+import os
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from lakesieve.engine.base import Batches, Engine, arrow_schema
+from lakesieve.errors import InputError
+from lakesieve.jobs.locations import CatalogName, DeltaPath, Ignored, Location, missing
+from lakesieve.records import files
+from lakesieve.records.chunks import TableForm
+from lakesieve.records.options import Reading
+from lakesieve.records.readers import Reader, reader_of, table_form
+from lakesieve.records.schemas import SchemaPlan
+
+# Up to this many blocks, hashing them here is quicker than starting a job to do it.
+BLOCKS_ON_DRIVER = 128
+SURVEYED = pa.schema({"block": pa.int64(), "hash": pa.binary(), "lines": pa.int64()})
+
+
+@dataclass
+class FileInput:
+    reader: Reader
+    status: os.stat_result
+    hash: str = ""
+    spans: Sequence[files.Span] = ()
+
+    @property
+    def name(self) -> str:
+        return str(self.reader.whole.path)
+
+    def described(self) -> dict[str, Any]:
+        return {"path": self.name, "bytes": self.status.st_size, "hash": self.hash}
+
+    def require_unchanged(self) -> None:
+        with files.naming_errors(path := self.reader.whole.path):
+            now = path.stat()
+        if (now.st_size, now.st_mtime_ns) != (self.status.st_size, self.status.st_mtime_ns):
+            raise InputError(f"{self.name} changed while it was being read")
+
+
+@dataclass
+class TableInput:
+    # A DataFrame has no name, so it never counts as a source that the lake already holds.
+    name: str | None
+    version: int | None
+    frame: DataFrame
+    form: TableForm
+    # True of the rows that the lake holds, when a run appends to them.
+    published: bool = False
+
+    @property
+    def source(self) -> str:
+        return (self.name or "dataframe") + ("" if self.version is None else f"@v{self.version}")
+
+    def described(self) -> dict[str, Any]:
+        return {"path": self.name, "version": self.version}
+
+
+@dataclass
+class Inputs:
+    sources: list[FileInput | TableInput]
+    ignored: list[str] = field(default_factory=list)
+
+    @property
+    def files(self) -> list[FileInput]:
+        return [source for source in self.sources if isinstance(source, FileInput)]
+
+    @property
+    def tables(self) -> list[TableInput]:
+        return [source for source in self.sources if isinstance(source, TableInput)]
+
+    def schema_plan(self) -> SchemaPlan:
+        stated = [f for table in self.tables for f in table.form.schema]
+        stated += [f for file in self.files for f in file.reader.fields()]
+        kinds = [kind for file in self.files for kind in file.reader.kinds()]
+        return SchemaPlan.of(stated, kinds)
+
+
+def open_inputs(found: Iterable[Location | DataFrame], engine: Engine, options: Reading) -> Inputs:
+    inputs, seen = Inputs([]), set()
+    for location in found:
+        if isinstance(location, DataFrame):
+            inputs.sources.append(table_input(None, None, location, options))
+        elif location not in seen:
+            seen.add(location)
+            if isinstance(location, Ignored):
+                inputs.ignored.append(str(location.path))
+            else:
+                inputs.sources.append(_opened(location, engine, options))
+    return inputs
+
+
+def _opened(
+    location: Path | DeltaPath | CatalogName, engine: Engine, options: Reading
+) -> FileInput | TableInput:
+    if isinstance(location, Path):
+        with files.naming_errors(location):
+            status = location.stat()
+        return FileInput(reader_of(location, options), status)
+    if isinstance(location, DeltaPath):
+        frame = engine.read_delta(location.path, location.version)
+        return table_input(str(location.path), location.version, frame, options)
+    if table := engine.read_catalog(location.name):
+        return table_input(location.name, table[1], table[0], options)
+    raise missing(location.name)
+
+
+def table_input(
+    name: str | None, version: int | None, frame: DataFrame, options: Reading
+) -> TableInput:
+    form = table_form(arrow_schema(frame), name or "the DataFrame", options)
+    return TableInput(name, version, frame, form)
+
+
+def survey(inputs: Inputs, engine: Engine) -> None:
+    """Hash every file and count its lines, in parallel, and cut it into spans."""
+    starts = [files.blocks(file.status.st_size) for file in inputs.files]
+    blocks = [
+        (file.reader.whole.path, start)
+        for file, own in zip(inputs.files, starts, strict=True)
+        for start in own
+    ]
+    if len(blocks) <= BLOCKS_ON_DRIVER or engine.name == "embedded":
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            results = iter(list(pool.map(lambda block: files.survey(*block), blocks)))
+    else:
+        rows = engine.map_tasks(range(len(blocks)), partial(_survey, blocks), SURVEYED).collect()
+        results = iter((bytes(digest), lines) for _, digest, lines in sorted(rows))
+    for file, own in zip(inputs.files, starts, strict=True):
+        hashes, line_counts = zip(*(next(results) for _ in own), strict=True)
+        file.hash, file.spans = files.file_hash(list(hashes)), file.reader.spans(line_counts)
+
+
+def _survey(blocks: list[tuple[Path, int]], number: int) -> Batches:
+    digest, lines = files.survey(*blocks[number])
+    yield pa.record_batch([[number], [digest], [lines]], schema=SURVEYED)

@@ -1,0 +1,86 @@
+"""The stages that need the whole table, and each check's verdict."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from lakesieve.engine.base import Batches
+from lakesieve.engine.parts import gathered
+from lakesieve.jobs.reading import summed
+from lakesieve.jobs.row_pass import COUNT
+from lakesieve.stages.kinds import Check, Evidence, MatchStage, Measure, Outcome
+from lakesieve.stages.workspace import Workspace
+
+STANDING = "_reason IS NULL"
+
+
+@dataclass(frozen=True)
+class Judged:
+    # The run's own rows. Those with a `_reason` go to quarantine.
+    rows: DataFrame
+    findings: DataFrame
+    evidence: dict[str, Evidence]
+
+    def outcomes(self, checks: Sequence[Check]) -> dict[str, Outcome]:
+        skipped = Outcome("skipped", {})
+        return {c.name: c.judge(self.evidence[c.name]) if c.stages() else skipped for c in checks}
+
+
+def judge(
+    rows: DataFrame, input_rows: int, checks: Sequence[Check], workspace: Workspace
+) -> Judged:
+    flagged = rows.select("_id", F.explode("_findings").alias("found")).select("_id", "found.*")
+    nothing = F.lit(None)
+    findings = flagged.withColumns(
+        {"score": nothing.cast("double"), "related_id": nothing.cast("string")}
+    )
+    stages = [(check.name, stage) for check in checks for stage in check.stages()]
+    for name, stage in stages:
+        if isinstance(stage, MatchStage):
+            found = workspace.stash(stage.match(rows.where(STANDING), workspace)).frame
+            rows = _with_drops(rows, found, workspace)
+            own = found.drop("_row", "related_row").withColumn("check", F.lit(name))
+            findings = findings.unionByName(own)
+    rows = rows.where(~F.col("_published"))
+
+    workspace.announce("measuring")
+    evidence = {check.name: Evidence(input_rows) for check in checks}
+    for name, action, reason, count in (
+        findings.groupBy("check", "action", "reason").count().collect()
+    ):
+        evidence[name].findings[action, reason] = count
+    measures = [(name, stage) for name, stage in stages if isinstance(stage, Measure)]
+    for key, count in _measured(rows.where(STANDING), measures, workspace).items():
+        name, _, own_key = key.partition(" ")
+        evidence[name].state[own_key] = count
+    return Judged(rows, findings.where(F.col("action").isNotNull()), evidence)
+
+
+def _with_drops(rows: DataFrame, found: DataFrame, workspace: Workspace) -> DataFrame:
+    drops = found.where(F.col("action") == "drop").select("_row", "reason")
+    marked = workspace.engine.attach(rows, drops)
+    return marked.withColumn("_reason", F.coalesce("_reason", "reason")).drop("reason")
+
+
+def _measured(
+    rows: DataFrame, measures: list[tuple[str, Measure]], workspace: Workspace
+) -> Counter[str]:
+    """All measures in one scan of only the columns that they described."""
+    if not measures:
+        return Counter()
+    described = rows.select(*(name for _, stage in measures for name in stage.columns.names))
+    counts = workspace.engine.map_batches(described, partial(_measure, measures), pa.schema(COUNT))
+    return summed(counts)
+
+
+def _measure(measures: list[tuple[str, Measure]], batches: Batches) -> Batches:
+    state: Counter[str] = Counter()
+    for table in gathered(batches):
+        for name, stage in measures:
+            state.update({f"{name} {key}": count for key, count in stage.measure(table).items()})
+    yield pa.record_batch([list(state), list(state.values())], schema=pa.schema(COUNT))

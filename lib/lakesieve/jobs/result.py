@@ -1,0 +1,52 @@
+"""What a job returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from lakesieve.engine.base import Engine
+from lakesieve.lake.tables import DATA, FINDINGS, METRICS, QUARANTINE, Table
+
+
+@dataclass(frozen=True)
+class Result:
+    """The tables as this run left them, whatever later runs do."""
+
+    lake: Path
+    summary: dict[str, Any] = field(repr=False)
+    _engine: Engine = field(repr=False)
+    _versions: Mapping[str, int] = field(repr=False)
+    _data_schema: pa.Schema = field(repr=False)
+
+    @cached_property
+    def data(self) -> DataFrame:
+        """All accepted rows. Empty after a failed run, lest old rows be taken for new."""
+        if not self.summary["published"]:
+            return self._engine.empty(self._data_schema)
+        return self._read(DATA)
+
+    @cached_property
+    def quarantine(self) -> DataFrame:
+        """The rows that this run removed."""
+        return self._own(QUARANTINE)
+
+    @cached_property
+    def findings(self) -> DataFrame:
+        """Why this run removed, edited or marked each row."""
+        return self._own(FINDINGS)
+
+    @cached_property
+    def metrics(self) -> DataFrame:
+        return self._own(METRICS)
+
+    def _read(self, table: Table) -> DataFrame:
+        return self._engine.read_delta(self.lake / table.name, self._versions[table.name])
+
+    def _own(self, table: Table) -> DataFrame:
+        rows = self._read(table)
+        return rows.where(rows["run_id"] == self.summary["run_id"])

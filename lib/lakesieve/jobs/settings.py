@@ -1,0 +1,83 @@
+"""Every setting of a run, from a YAML file and from flags or arguments, which win."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import yaml
+from pydantic import Field, ValidationError, model_validator
+
+from lakesieve.checks.clean import Clean
+from lakesieve.checks.duplicates import Duplicates
+from lakesieve.checks.lengths import Lengths
+from lakesieve.checks.validity import Validity
+from lakesieve.errors import InputError
+from lakesieve.records.options import Reading
+
+Config = str | os.PathLike[str] | Mapping[str, Any] | None
+# Flags that are short for a setting of a check.
+SECTIONS = dict.fromkeys(["threshold", "keep", "keep_by"], "duplicates")
+
+
+class Settings(Reading):
+    append: bool = Field(False, description="Add to the rows that the lake holds.")
+    replace: bool = Field(False, description="Replace rows that came from other sources.")
+    engine: Literal["embedded", "spark"] | None = Field(
+        None, description="`embedded` or `spark`. By default, Spark only where it already runs."
+    )
+    remote: str | None = Field(None, description="The URL of a Spark Connect server to run on.")
+    clean: Clean = Field(default_factory=Clean)
+    validity: Validity = Field(default_factory=Validity)
+    duplicates: Duplicates = Field(default_factory=Duplicates)
+    lengths: Lengths = Field(default_factory=Lengths)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.append and self.replace:
+            raise ValueError("give --append or --replace, not both")
+        if self.remote and self.engine == "embedded":
+            raise ValueError("--remote runs on Spark, not on the embedded engine")
+        return self
+
+    def for_summary(self) -> dict[str, Any]:
+        # A Spark Connect URL carries its token after the first semicolon.
+        return self.model_dump(mode="json") | {"remote": self.remote and self.remote.split(";")[0]}
+
+
+def load(config: Config, flags: Mapping[str, Any]) -> Settings:
+    values = dict(config if isinstance(config, Mapping) else _read(Path(config)) if config else {})
+    given = {name: value for name, value in flags.items() if value is not None}
+    for wins, loses in (("append", "replace"), ("replace", "append")):
+        if given.get(wins):
+            values.pop(loses, None)
+    for name, value in given.items():
+        section = SECTIONS.get(name)
+        if section is None:
+            values[name] = value
+        elif isinstance(held := values.get(section) or {}, Mapping):
+            values[section] = {**held, name: value}
+    try:
+        return Settings.model_validate({k: v for k, v in values.items() if v is not None})
+    except ValidationError as error:
+        raise InputError("; ".join(map(_explained, error.errors()))) from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        values = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read the config {path}: {error.strerror}") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(values, dict | None):
+        raise InputError(f"{path} must hold `name: value` lines")
+    return values or {}
+
+
+def _explained(error: Any) -> str:
+    place = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        return f"unknown setting {place!r}"
+    message = error["msg"].removeprefix("Value error, ")
+    return f"setting {place!r}: {message}" if place else str(message)

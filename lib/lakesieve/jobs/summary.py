@@ -1,0 +1,53 @@
+"""A run's summary: the account of its rows, and the verdict."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lakesieve.engine.base import Written
+from lakesieve.lake.tables import DATA, QUARANTINE
+from lakesieve.stages.kinds import Evidence, Outcome
+
+
+def account(input_rows: int, present: int, written: Mapping[str, Written]) -> dict[str, int]:
+    """Set what the readers counted against the footers of the files that were written."""
+    kept, quarantined = written[DATA.name].rows, written[QUARANTINE.name].rows
+    if input_rows != kept + quarantined + present:
+        raise RuntimeError(
+            f"rows do not add up, so nothing was published: {input_rows} read, {kept} kept, "
+            f"{quarantined} quarantined, {present} already present"
+        )
+    return {
+        "input": input_rows,
+        "generated": 0,
+        "kept": kept,
+        "quarantined": quarantined,
+        "already_present": present,
+        "not_sampled": 0,
+    }
+
+
+def verdict(
+    counts: Mapping[str, int], outcomes: Mapping[str, Outcome], held: bool
+) -> dict[str, Any]:
+    """`held` says that the lake has rows of its own, so that keeping no new ones is no failure."""
+    statuses = {outcome.status for outcome in outcomes.values()}
+    messages = [outcome.message for outcome in outcomes.values() if outcome.message]
+    if not counts["kept"] and not held:
+        statuses.add("fail")
+        messages.append("no rows are left" if counts["input"] else "the sources have no records")
+    failed = bool(statuses & {"fail", "error"})
+    return {
+        "verdict": "fail" if failed else "warn" if "warn" in statuses else "pass",
+        "published": not failed,
+        "messages": messages,
+    }
+
+
+def findings(evidence: Mapping[str, Evidence]) -> list[dict[str, Any]]:
+    found = [
+        {"check": check, "action": action, "reason": reason, "rows": rows}
+        for check, own in evidence.items()
+        for (action, reason), rows in own.findings.items()
+        if action
+    ]
+    return sorted(found, key=lambda f: (f["action"], -f["rows"], f["reason"]))  # type: ignore[operator]

@@ -1,0 +1,1 @@
+"""Pure functions on Arrow and NumPy: no Spark, no I/O."""

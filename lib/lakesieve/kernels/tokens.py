@@ -1,0 +1,138 @@
+"""Text to token hashes, in one pass over Arrow's UTF-8 buffer."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from lakesieve.kernels.alphabet import (
+    DIGIT,
+    GAP,
+    LETTER,
+    MARK,
+    OPERATOR,
+    SOLO,
+    STEP,
+    TABLE_SIZE,
+    UNSURE,
+    alphabet,
+)
+from lakesieve.kernels.buffers import byte_spans, frozen
+from lakesieve.kernels.jit import Array, U, kernel, mix
+
+SPACE, BANG, QUOTE, OPEN, CLOSE, DOT, COLON, EQUALS, SQUARE, END_SQUARE = b" !'().:=[]"
+AFTER_FACTORIAL = tuple(b"?.=+*/)")
+
+
+class Tokens(NamedTuple):
+    """The tokens of text n are `hashes[offsets[n]:offsets[n + 1]]`."""
+
+    hashes: Array
+    offsets: Array
+
+
+def tokenize(texts: pa.Array) -> Tokens:
+    """Words, numbers, operators and single CJK characters, without case or sentence punctuation."""
+    data, bounds = byte_spans(texts)
+    hashes = np.empty(bounds[-1] - bounds[0] + 1, np.uint64)
+    offsets = np.zeros(len(bounds), np.int64)
+    _tokenize(data, bounds, *alphabet(), hashes, offsets)
+    return Tokens(frozen(hashes[1 : offsets[-1] + 1]), frozen(offsets))
+
+
+@kernel
+def code_point(data: Array, at: Any) -> tuple[Any, Any]:
+    """The multi-byte character that starts at `at`, and where the next one starts."""
+    lead = U(data[at])
+    tail = U(data[at + U(1)]) & U(63)
+    if lead < U(0xE0):
+        return (lead & U(31)) << U(6) | tail, at + U(2)
+    tail = tail << U(6) | U(data[at + U(2)]) & U(63)
+    if lead < U(0xF0):
+        return (lead & U(15)) << U(12) | tail, at + U(3)
+    return (lead & U(7)) << U(18) | tail << U(6) | U(data[at + U(3)]) & U(63), at + U(4)
+
+
+@kernel
+def _tokenize(
+    data: Array,
+    bounds: Array,
+    kinds: Array,
+    factors: Array,
+    terms: Array,
+    hashes: Array,
+    offsets: Array,
+) -> None:
+    # Word ends cannot be predicted, so the loop never branches on them: each character rewrites
+    # the newest token's slot, and a gap rewrites it unchanged. Slot 0 takes a leading gap.
+    count, token = U(0), U(0)
+    for text in range(len(bounds) - 1):
+        start, end = U(bounds[text]), U(bounds[text + 1])
+        at, last, first_count = start, U(GAP), count
+        while at < end:
+            code, here = U(data[at]), at
+            if code < U(128):
+                at += U(1)
+            else:
+                code, at = code_point(data, at)
+                if code >= U(TABLE_SIZE):
+                    count += U(1)
+                    hashes[count] = token = mix(code) << U(2) | U(LETTER)
+                    last = U(SOLO)
+                    continue
+            kind = U(kinds[code])
+            if kind >= U(MARK):
+                if kind == U(UNSURE):
+                    kind = U(_kind_in_context(data, start, here, at, end, code, last, kinds))
+                    if kind == U(GAP) or kind == U(MARK):
+                        code = U(SPACE)
+                if kind == U(MARK):
+                    if last != U(GAP):
+                        hashes[count] = token = token * factors[code] + terms[code]
+                    continue
+            starts = U((kind != U(GAP)) & ((kind != last) | (kind >= U(OPERATOR))))
+            count += starts
+            token = (token & (starts - U(1))) | (kind & U(3) & (U(0) - starts))
+            hashes[count] = token = token * factors[code] + terms[code]
+            last = kind
+        if count == first_count:
+            whole = _without_spaces(data, start, end)
+            if whole:
+                count += U(1)
+                hashes[count] = token = whole << U(2) | U(LETTER)
+        offsets[text + 1] = count
+
+
+@kernel
+def _without_spaces(data: Array, start: Any, end: Any) -> Any:
+    """Text that is all punctuation becomes one token, so that "?" is not "..."."""
+    value = U(0)
+    for byte in data[start:end]:
+        if byte > SPACE:
+            value = value * U(STEP) + U(byte)
+    return value
+
+
+@kernel
+def _kind_in_context(
+    data: Array, start: Any, here: Any, after: Any, end: Any, code: Any, last: Any, kinds: Array
+) -> int:
+    """Tell 3.14, x[1:], != and f'(x) from the same marks in a sentence."""
+    before = data[here - U(1)] if here > start else SPACE
+    following = data[after] if after < end else SPACE
+    next_kind = kinds[following] if following < 128 else GAP
+    if code == DOT:
+        return DIGIT if next_kind == DIGIT and last in (DIGIT, GAP) and before != DOT else GAP
+    if code == COLON:
+        sliced = before == SQUARE or following in (END_SQUARE, EQUALS)
+        return OPERATOR if sliced or (last == DIGIT and next_kind == DIGIT) else GAP
+    if code == BANG:
+        negates = last in (GAP, OPERATOR) and (next_kind == LETTER or following == OPEN)
+        spaced = data[after + U(1)] if following == SPACE and after + U(1) < end else following
+        factorial = (last == DIGIT or before == CLOSE) and spaced in AFTER_FACTORIAL
+        return OPERATOR if following == EQUALS or negates or factorial else GAP
+    if last == LETTER and code == QUOTE and following == OPEN:
+        return OPERATOR
+    # The apostrophe in "don't" joins, as if it were not there. Full-width marks end up here too.
+    apostrophe = code == QUOTE or code == 0x2019
+    return MARK if apostrophe and last == LETTER and next_kind == LETTER else GAP

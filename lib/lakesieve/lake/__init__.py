@@ -1,0 +1,1 @@
+"""The tables of a lake, its lock, and how a run is published."""

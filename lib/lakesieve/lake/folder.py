@@ -1,0 +1,88 @@
+"""A lake's folder: what marks it as one, who may write to it, and what it holds."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lakesieve.engine import delta_log
+from lakesieve.errors import InputError
+from lakesieve.lake.tables import DATA, FORMAT_VERSION, Table
+
+MARKER = "lakesieve.json"
+SUMMARY = "summary.json"
+ADDING_OPERATIONS = ("WRITE", "MERGE", "STREAMING UPDATE", "COPY INTO", "RESTORE")
+
+
+def is_lake(path: Path) -> bool:
+    return (path / MARKER).is_file()
+
+
+@dataclass(frozen=True)
+class Lake:
+    path: Path
+
+    @classmethod
+    def at(cls, place: str | os.PathLike[str]) -> "Lake":
+        """A lake, or a place where one may be made. Nothing is written yet."""
+        if "://" in str(place):
+            raise InputError(f"{place}: a lake must be a folder on a local or mounted file system")
+        path = Path(place).expanduser().resolve()
+        if path.exists() and not is_lake(path) and (not path.is_dir() or any(path.iterdir())):
+            raise InputError(f"{path} exists and is not a lake: give --out a new or empty folder")
+        # deltalake cannot address such a folder.
+        if unusable := set(str(path)) & set("[]|^\\"):
+            raise InputError(f"{path}: a lake's path cannot contain {min(unusable)!r}")
+        return cls(path)
+
+    def table(self, table: Table) -> Path:
+        return self.path / table.name
+
+    @property
+    def runs(self) -> Path:
+        return self.path / "runs"
+
+    @property
+    def pending(self) -> Path:
+        return self.path / "pending"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only writer. The system lets go of the lock however this process ends."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            marker = (self.path / MARKER).open("a+")
+        except OSError as error:
+            raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
+        with marker:
+            try:
+                fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(f"another run is writing to {self.path}") from None
+            marker.seek(0)
+            if not (text := marker.read()):
+                print(json.dumps({"format_version": FORMAT_VERSION}), file=marker, flush=True)
+            elif json.loads(text)["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{self.path} was written by a newer lakesieve: upgrade this one")
+            yield
+
+    def last_published(self) -> dict[str, Any] | None:
+        """The summary of the run that made `data`, unless something else has added rows since."""
+        serial = delta_log.serial_of(self.table(DATA))
+        for file in sorted(self.runs.glob(f"*/{SUMMARY}"), reverse=True):
+            summary: dict[str, Any] = json.loads(file.read_bytes())
+            if summary["published"] and summary["data"]["serial"] == serial:
+                return None if self._written_since(summary["run_id"]) else summary
+        return None
+
+    def _written_since(self, run_id: str) -> bool:
+        for commit in delta_log.load(self.table(DATA)).history():
+            if run_id in commit.get("userMetadata", ""):
+                break
+            if commit.get("operation") in ADDING_OPERATIONS:
+                return True
+        return False

@@ -1,0 +1,68 @@
+"""The one list of a lake's tables. Publishing and recovery walk it."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from lakesieve.records.layouts import folded
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    # Its own columns. A table that holds rows also has the source's columns.
+    schema: pa.Schema
+    # The columns that name a row, by which all trace of the row can be found.
+    erasure_keys: tuple[str, ...]
+
+
+def _text(*names: str) -> dict[str, pa.DataType]:
+    return dict.fromkeys(names, pa.string())
+
+
+DATA = Table("data", pa.schema(_text("_id", "_source", "_shape")), ("_id",))
+QUARANTINE = Table(
+    "quarantine", pa.schema(_text("run_id", "_id", "_source", "reason", "_raw", "_shape")), ("_id",)
+)
+FINDINGS = Table(
+    "findings",
+    pa.schema(
+        _text("run_id", "_id", "check", "reason", "action")
+        | {"score": pa.float64()}
+        | _text("related_id", "detail")
+    ),
+    ("_id", "related_id"),
+)
+METRICS = Table(
+    "metrics", pa.schema(_text("run_id", "check", "metric", "slice") | {"value": pa.float64()}), ()
+)
+
+# These grow by one run's rows at a time. `data` is committed after them.
+BY_RUN = (QUARANTINE, FINDINGS, METRICS)
+TABLES = (*BY_RUN, DATA)
+
+
+def quarantine_names(source: list[pa.Field], earlier: pa.Schema) -> list[str]:
+    """Where the source's columns go in `quarantine`, which holds the rows of many runs.
+
+    A column named like one of the table's own gets the prefix `source_`, and one that an earlier
+    run stored with another type gets a number.
+    """
+    held = {folded(field.name): field for field in earlier}
+    used = {folded(field.name) for field in source} | set(QUARANTINE.schema.names)
+    names = []
+    for field in source:
+        name = stem = field.name
+        if folded(name) in QUARANTINE.schema.names:
+            name = stem = f"source_{name}"
+        number = 1
+        while (name != field.name and folded(name) in used) or (
+            held.get(folded(name), field).type != field.type
+        ):
+            number += 1
+            name = f"{stem}_{number}"
+        used.add(folded(name))
+        names.append(held[folded(name)].name if folded(name) in held else name)
+    return names

@@ -1,0 +1,44 @@
+"""Cutting a group of candidates that is too large for one task."""
+
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+
+from lakesieve.matching.ranking import RANKED_BY, best_first
+from lakesieve.stages.workspace import Workspace
+
+# These go into every piece, so that a flood of near-copies still ends with one keeper.
+LEADERS = 100
+CUT_REASON = "group_cut"
+
+
+def bounded(groups: DataFrame, rows: DataFrame, limit: int, workspace: Workspace) -> DataFrame:
+    """The groups, with `_cut` for rows of one that was cut and `_guest` for a leader's copies."""
+    whole = groups.withColumns({"_cut": F.lit(False), "_guest": F.lit(False)})
+    if workspace.size <= limit:
+        return whole
+    members = workspace.among(rows.select("_row", "_tokens", "_nearby", *RANKED_BY), groups)
+    sizes = members.groupBy("_group").agg(F.sum("_tokens").alias("total"))
+    large = workspace.stash(sizes.where(F.col("total") > limit))
+    if not large.rows:
+        return whole
+    pieces = _pieces(large.frame.join(members, "_group"), limit)
+    return workspace.stash(whole.join(large.frame, "_group", "anti").unionByName(pieces)).frame
+
+
+def _pieces(members: DataFrame, limit: int) -> DataFrame:
+    group = Window.partitionBy("_group")
+    running = group.orderBy("_nearby", "_id").rowsBetween(Window.unboundedPreceding, 0)
+    placed = members.withColumns(
+        {
+            "own": F.floor((F.sum("_tokens").over(running) - F.col("_tokens")) / limit),
+            "leads": F.row_number().over(group.orderBy(*best_first())) <= LEADERS,
+        }
+    )
+    every = F.sequence(F.lit(0).cast("long"), F.floor(F.col("total") / limit))
+    piece = F.explode(F.when(F.col("leads"), every).otherwise(F.array("own"))).alias("piece")
+    return placed.select("_row", "_group", "own", piece).select(
+        "_row",
+        F.xxhash64("_group", "piece").alias("_group"),
+        F.lit(True).alias("_cut"),
+        (F.col("piece") != F.col("own")).alias("_guest"),
+    )

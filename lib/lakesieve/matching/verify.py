@@ -1,0 +1,132 @@
+"""Exact comparison of the candidates in each group. This is the only step that fetches text."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from lakesieve.engine.base import Batches
+from lakesieve.engine.parts import gathered
+from lakesieve.kernels.buffers import as_numpy, blob_words, blobs, frozen, offsets_of
+from lakesieve.kernels.jit import Array
+from lakesieve.kernels.matches import GAVE_UP, Rules, Sets, first_matches
+from lakesieve.matching.features import FACTS, Features, combined
+from lakesieve.matching.pieces import CUT_REASON
+from lakesieve.matching.ranking import RANKED_BY, RANKING
+from lakesieve.records.columns import conformed
+from lakesieve.records.options import Reading
+from lakesieve.stages.kinds import MATCHES
+from lakesieve.stages.rows import plain_names, rows_from
+from lakesieve.stages.workspace import Workspace
+
+CAP_REASON = "comparison_cap"
+BYTES_IN_TASK = 32 << 20
+CARRIED = ["_task", "_group", "_row", "_cut", "_guest", *RANKED_BY]
+SHINGLED = pa.schema(
+    {
+        **dict.fromkeys(["_task", "_group", "_row", "_place", "leeway"], pa.int64()),
+        **dict.fromkeys(["_cut", "_guest", "_published"], pa.bool_()),
+        **dict.fromkeys(["shingles", "counts", "facts"], pa.binary()),
+        "_merit": pa.float64(),
+        "_id": pa.string(),
+    }
+)
+
+
+def verified(
+    rows: DataFrame, groups: DataFrame, threshold: float, workspace: Workspace
+) -> DataFrame:
+    """Findings for the near duplicates among the groups, and for similar rows that must stay."""
+    tasks = max(workspace.engine.slots, workspace.size // BYTES_IN_TASK)
+    assigned = groups.withColumn("_task", F.pmod(F.xxhash64("_group"), F.lit(tasks)))
+    names = plain_names(workspace.schema)
+    members = workspace.among(rows.select("_row", *RANKED_BY, *names), assigned)
+    shingle = partial(_shingle, workspace.schema, workspace.options)
+    shingled = workspace.engine.map_batches(members, shingle, SHINGLED)
+    return workspace.map_groups(shingled, partial(_settle, threshold), MATCHES)
+
+
+def _shingle(schema: pa.Schema, options: Reading, batches: Batches) -> Batches:
+    for table in gathered(batches):
+        for batch in table.combine_chunks().to_batches():
+            features = Features(rows_from(batch, schema, options))
+            hashes, counts = features.shingles
+            each = np.arange(batch.num_rows + 1)
+            made = {
+                "shingles": blobs(hashes, offsets_of(counts.sum(axis=1))),
+                "counts": blobs(counts, each),
+                "facts": blobs(features.facts, each),
+                "leeway": features.leeway(),
+            }
+            yield pa.record_batch({name: batch[name] for name in CARRIED} | made)
+
+
+def _settle(threshold: float, table: pa.Table) -> pa.RecordBatch:
+    sets = Sets(blob_words(table["shingles"]), offsets_of(blob_words(table["counts"])))
+    facts = blob_words(table["facts"]).reshape(-1, len(FACTS))
+    group, variant = as_numpy(table["_group"]), combined(facts)
+    ranked = as_numpy(pc.sort_indices(table, [("_group", "ascending"), *RANKING])).astype(np.int64)
+    rules = Rules(threshold, False, as_numpy(table["_published"]), as_numpy(table["leeway"]))
+
+    # Only rows that agree in every fact can be duplicates...
+    order = ranked[np.lexsort((variant[ranked], group[ranked]))]
+    keepers, scores = first_matches(sets, frozen(order), _starts(order, group, variant), rules)
+    # ...and similar rows that are left after that differ in one.
+    doubtful = np.isin(group, group[order[1:]][_changes(variant[order]) & ~_changes(group[order])])
+    order = ranked[(keepers[ranked] < 0) & doubtful[ranked]]
+    alike, likeness = first_matches(
+        sets, frozen(order), _starts(order, group), rules._replace(keep_matched=True)
+    )
+
+    own = ~as_numpy(table["_guest"])
+    dropped, marked = np.flatnonzero(own & (keepers >= 0)), np.flatnonzero(own & (alike >= 0))
+    differences = facts[marked] != facts[alike[marked]]
+    marked, differences = marked[differences.any(axis=1)], differences[differences.any(axis=1)]
+    names = [[FACTS[at] for at in np.flatnonzero(row)] for row in differences]
+    reasons = [f"different_{differing[0]}" for differing in names]
+    details = [f"similar, but differs in: {', '.join(n).replace('_', ' ')}" for n in names]
+    left = own & (keepers < 0)
+    found = [
+        _findings(table, dropped, "near_duplicate", "drop", keepers, scores),
+        _findings(table, marked, reasons, "review", alike, likeness, details),
+        _findings(table, np.flatnonzero(left & (keepers == GAVE_UP)), CAP_REASON),
+        _findings(table, np.flatnonzero(left & as_numpy(table["_cut"])), CUT_REASON),
+    ]
+    return pa.concat_batches(found)
+
+
+def _changes(values: Array) -> Array:
+    changed: Array = values[1:] != values[:-1]
+    return changed
+
+
+def _starts(order: Array, *keys: Array) -> Array:
+    breaks = np.logical_or.reduce([_changes(key[order]) for key in keys])
+    return frozen(np.concatenate([[0], np.flatnonzero(breaks) + 1, [len(order)]]))
+
+
+def _findings(
+    table: pa.Table,
+    rows: Array,
+    reason: str | list[str],
+    action: str | None = None,
+    related: Array | None = None,
+    scores: Array | None = None,
+    details: list[str] | None = None,
+) -> pa.RecordBatch:
+    found: dict[str, Any] = {
+        name: table[name].take(rows).combine_chunks() for name in ("_row", "_id")
+    }
+    found["reason"] = pa.repeat(reason, len(rows)) if isinstance(reason, str) else pa.array(reason)
+    found["action"] = pa.repeat(action, len(rows))
+    if related is not None and scores is not None:
+        found["score"] = pa.array(scores[rows])
+        for name in ("_row", "_id"):
+            found[f"related{name}"] = table[name].take(related[rows]).combine_chunks()
+    if details:
+        found["detail"] = pa.array(details)
+    return conformed(found, len(rows), MATCHES)

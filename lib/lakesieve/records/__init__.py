@@ -1,0 +1,1 @@
+"""File formats and record layouts, in and out."""

@@ -1,0 +1,83 @@
+"""What every reader gives: a bounded run of records, as columns."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from lakesieve.kernels.digests import hex_text, row_digests
+from lakesieve.records import columns, files, json_text
+from lakesieve.records.layouts import Layout
+from lakesieve.records.problems import Rejected
+
+Item = TypeVar("Item", bound=tuple[Any, ...])
+
+
+@dataclass
+class Chunk:
+    # The run's columns, `_shape` last.
+    batch: pa.RecordBatch
+    numbers: Sequence[int]
+    hashes: pa.Array
+    rejected: list[Rejected] = field(default_factory=list)
+    # Each (column, kind of JSON value) met. One that the schema does not hold means reading again.
+    kinds: set[tuple[str, str]] = field(default_factory=set)
+
+
+def grouped(records: Iterable[Item | Rejected]) -> Iterator[tuple[list[Item], list[Rejected]]]:
+    """Runs of records, each of which has its raw bytes second, small enough to hold at once."""
+    good: list[Item] = []
+    bad: list[Rejected] = []
+    size = 0
+    for record in records:
+        if isinstance(record, Rejected):
+            bad.append(record)
+        else:
+            good.append(record)
+        size += len(record[1]) + files.BATCH_BYTES // files.BATCH_ROWS // 2
+        if size >= files.BATCH_BYTES:
+            yield good, bad
+            good, bad, size = [], [], 0
+    if good or bad:
+        yield good, bad
+
+
+def shape_of(layout: Layout, keys: Sequence[str], names: Sequence[str | None]) -> dict[str, Any]:
+    """The start of a row's `_shape`. `names` has each key's column, if it has one."""
+    column = dict(zip(keys, names, strict=True))
+    shape: dict[str, Any] = {"layout": layout.name, "keys": keys}
+    if layout.text:
+        shape["text"] = [column.get(key) or key for key in layout.text]
+    if layout.label:
+        shape["label"] = column.get(layout.label) or layout.label
+    if renamed := {key: name for key, name in column.items() if name not in (key, None)}:
+        shape["columns"] = renamed
+    return shape
+
+
+@dataclass(frozen=True)
+class TableForm:
+    """How the columns of a CSV file, a Parquet file or a table become the run's columns."""
+
+    schema: pa.Schema
+    shape: str | None
+
+    @classmethod
+    def of(cls, schema: pa.Schema, layout: Layout) -> "TableForm":
+        names = columns.distinct_names(schema.names)
+        # Keys that repeat or are blank cannot be told apart, so their columns' names stand in.
+        keys = schema.names if len(set(schema.names)) == len(names) else names
+        shape = shape_of(layout, keys, names)
+        if layout.chat:
+            shape["chat_columns"] = layout.chat
+        return cls(pa.schema(zip(names, schema.types, strict=True)), json_text.dumps(shape))
+
+    def chunk(self, arrays: Sequence[pa.Array], numbers: Sequence[int], run: pa.Schema) -> Chunk:
+        own = pa.schema([(f.name, columns.storable(f.type)) for f in self.schema])
+        source = columns.conformed(dict(zip(own.names, arrays, strict=True)), len(numbers), own)
+        named = dict(zip(own.names, source.columns, strict=True))
+        if self.shape:
+            named["_shape"] = pa.repeat(self.shape, len(numbers))
+        hashes = named["_id"] if self.shape is None else hex_text(row_digests(source))
+        return Chunk(columns.conformed(named, len(numbers), run), numbers, hashes)

@@ -1,0 +1,152 @@
+"""Rows from CSV and TSV files. Every cell stays text, so "007" keeps its zeros."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import count, islice
+
+from lakesieve.records import files, layouts
+from lakesieve.records.files import Span
+from lakesieve.records.options import Reading
+from lakesieve.records.problems import (
+    MAX_RECORD_BYTES,
+    Rejected,
+    UnreadableError,
+    decoded,
+    oversized,
+)
+
+SEPARATORS = ",\t;|"
+MAX_TITLE_LINES = 30
+Cells = tuple[int, bytes, list[str]]
+
+
+@dataclass(frozen=True)
+class Header:
+    separator: str
+    names: list[str]
+    # Lines before the first record: titles, empty rows and the header itself.
+    lines: int
+
+
+def find_header(span: Span, options: Reading) -> Header | None:
+    """The first row that names a known layout, under any separator; else the first wide one."""
+    with files.opened(span) as file:
+        head = list(islice(_text_lines(file), MAX_TITLE_LINES))
+    order = "\t" + SEPARATORS if ".tsv" in span.path.name.lower() else SEPARATORS
+    choices = [header for separator in order for header in _headers(head, separator)]
+    if not choices:
+        return None
+    known = [header for header in choices if options.header and _is_known(header, options)]
+    first = min((header.lines for header in known), default=0)
+    known = [header for header in known if header.lines == first]
+    best = max(known or choices, key=lambda header: (header.agreeing, len(header.names)))
+    if options.header:
+        return Header(best.separator, [name.strip() for name in best.names], best.lines)
+    names = [f"column_{number + 1}" for number in range(len(best.names))]
+    return Header(best.separator, names, 0)
+
+
+@dataclass(frozen=True)
+class _Choice(Header):
+    # How many of the next rows are as wide. The wrong separator gives ragged rows or one column.
+    agreeing: int
+
+
+def _headers(head: list[str], separator: str) -> Iterator[_Choice]:
+    """Rows that could be the header: above it are only rows with a single cell, or fewer."""
+    csv.field_size_limit(MAX_RECORD_BYTES)
+    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+    try:
+        rows = [(reader.line_num, row) for row in reader if any(map(str.strip, row))]
+    except csv.Error:
+        return
+    widest = 0
+    for at, (line, row) in enumerate(rows):
+        filled = sum(bool(cell.strip()) for cell in row)
+        if filled > widest or (filled > 1 and at < 4 and len(row) != len(rows[at - 1][1])):
+            agreeing = sum(len(other) == len(row) for _, other in rows[at:]) * (len(row) > 1)
+            yield _Choice(separator, row, line, agreeing)
+        elif len(row) == filled == 1 and at < 4 and line > rows[at - 1][0] + 1:
+            yield _Choice(separator, row, line, 0)
+        widest = max(widest, filled)
+
+
+def _is_known(header: Header, options: Reading) -> bool:
+    try:
+        layouts.recognise(header.names, options)
+    except UnreadableError:
+        return False
+    return True
+
+
+def records(span: Span, header: Header) -> Iterator[Cells | Rejected]:
+    """The rows under the header, numbered from 1. Rows with nothing in them are not records."""
+    csv.field_size_limit(MAX_RECORD_BYTES)
+    numbers, width = count(1), len(header.names)
+    with files.opened(span) as file:
+        source = _Lines(islice(_text_lines(file), header.lines, None))
+        for text, cells in _rows(source, header):
+            if cells is not None and not any(map(str.strip, cells)):
+                continue
+            number, raw = next(numbers), text.encode(errors="surrogateescape")
+            try:
+                decoded(raw)
+                yield (
+                    oversized(number, raw)
+                    if len(raw) > MAX_RECORD_BYTES
+                    else (number, raw, _fitted(cells, width))
+                )
+            except UnreadableError as problem:
+                yield Rejected(number, raw, problem)
+
+
+def _fitted(cells: list[str] | None, width: int) -> list[str]:
+    if cells is None:
+        raise UnreadableError("broken_row", "a quoted cell does not end properly")
+    if len(cells) < width or any(map(str.strip, cells[width:])):
+        raise UnreadableError("broken_row", f"{len(cells)} cells under a header of {width}")
+    return cells[:width]
+
+
+def _text_lines(file: Iterable[bytes]) -> Iterator[str]:
+    text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="")  # type: ignore[type-var]
+    while line := text.readline(MAX_RECORD_BYTES + 1):
+        yield line
+        while len(line) > MAX_RECORD_BYTES and not line.endswith(("\n", "\r")):
+            line = text.readline(MAX_RECORD_BYTES + 1)
+
+
+class _Lines:
+    """Lines that can be handed back, so that a stray quote costs one row and not all the rest."""
+
+    def __init__(self, lines: Iterator[str]) -> None:
+        self.lines = lines
+        self.taken: list[str] = []
+        self.returned: list[str] = []
+
+    def __iter__(self) -> "_Lines":
+        return self
+
+    def __next__(self) -> str:
+        self.taken.append(self.returned.pop() if self.returned else next(self.lines))
+        return self.taken[-1]
+
+
+def _rows(source: _Lines, header: Header) -> Iterator[tuple[str, list[str] | None]]:
+    reader = csv.reader(source, delimiter=header.separator, strict=True)
+    while True:
+        source.taken = []
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            line, *rest = source.taken
+            source.returned += reversed(rest)
+            # Tab-separated files are often written with no quoting at all.
+            plain = line.rstrip("\r\n").split("\t") if header.separator == "\t" else None
+            yield line, plain
+        else:
+            yield "".join(source.taken), cells

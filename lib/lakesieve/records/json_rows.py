@@ -1,0 +1,175 @@
+"""JSON records to rows and back.
+
+Scalars become typed columns and anything nested stays JSON text, so no row gains a key.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import xxhash
+
+from lakesieve.records import chats, columns, json_text, layouts
+from lakesieve.records.chunks import Chunk, shape_of
+from lakesieve.records.json_files import Parsed
+from lakesieve.records.layouts import Layout, folded
+from lakesieve.records.options import Reading
+from lakesieve.records.problems import MAX_COLUMNS, MAX_NESTING, Rejected, UnreadableError
+
+KINDS = {type(None): "null", bool: "bool", int: "int", float: "float", str: "text"}
+
+
+@dataclass
+class _Plan:
+    """What to do with each record that has these keys and kinds of value."""
+
+    layout: Layout
+    shape: dict[str, Any]
+    shape_text: str
+    # (key, column, whether the value is stored as JSON text)
+    moves: list[tuple[str, str, bool]]
+    # Keys that differ only in case from an earlier one have no column and go into `_shape`.
+    spare: list[str]
+    nested: bool
+    as_it_is: bool
+
+
+class RowMaker:
+    """Turns parsed records into chunks of one schema, and notes every kind of value it meets."""
+
+    def __init__(self, schema: pa.Schema, options: Reading) -> None:
+        self.schema, self.options = schema, options
+        self.known = {folded(field.name): field for field in schema}
+        self.plans: dict[tuple[Any, ...], _Plan] = {}
+        self.kinds: dict[tuple[str, str], None] = {}
+
+    def chunk(self, records: list[Parsed], rejected: list[Rejected]) -> Chunk:
+        self.plans, self.kinds = {}, {}
+        rows, shapes, numbers, hashes = [], [], [], []
+        for number, raw, record in records:
+            try:
+                row, shape = self.row(record, raw)
+                digest = xxhash.xxh3_128_hexdigest(json_text.canonical(record))
+            except UnreadableError as problem:
+                rejected.append(Rejected(number, raw, problem))
+            except UnicodeEncodeError:
+                problem = UnreadableError("bad_bytes", "a \\u escape is half of a character")
+                rejected.append(Rejected(number, raw, problem))
+            else:
+                rows.append(row)
+                shapes.append(shape)
+                numbers.append(number)
+                hashes.append(digest)
+        arrays = [self.column(field, rows) for field in list(self.schema)[:-1]]
+        batch = pa.record_batch([*arrays, pa.array(shapes, pa.string())], schema=self.schema)
+        return Chunk(batch, numbers, pa.array(hashes, pa.string()), rejected, set(self.kinds))
+
+    def row(self, record: Any, raw: bytes) -> tuple[dict[str, Any], str]:
+        if type(record) is not dict:
+            raise UnreadableError("not_an_object", "a record must be a JSON object")
+        signature = (*record, *map(type, record.values()))
+        plan = self.plans.get(signature) or self.plan(signature, record, False)
+        if plan.as_it_is:
+            return record, plan.shape_text
+        if plan.nested and raw.count(b"{") + raw.count(b"[") > MAX_NESTING:
+            json_text.check_nesting(record)
+        if plan.layout.name == "preference" and chats.holds_prompt(record, plan.layout):
+            whole = (*signature, True)
+            plan = self.plans.get(whole) or self.plan(whole, record, True)
+        row = {
+            name: json_text.dumps(record[key]) if as_json else record[key]
+            for key, name, as_json in plan.moves
+        }
+        shape = plan.shape
+        if plan.layout.chat:
+            row["messages"], row["chosen"], row["rejected"], form = chats.read_chat(
+                record, plan.layout
+            )
+            shape = shape | form
+        if plan.spare:
+            shape = shape | {"spare": {key: record[key] for key in plan.spare}}
+        return row, plan.shape_text if shape is plan.shape else json_text.dumps(shape)
+
+    def plan(self, signature: tuple[Any, ...], record: dict[str, Any], whole: bool) -> _Plan:
+        if len(record) > MAX_COLUMNS:
+            raise UnreadableError("too_large", f"over {MAX_COLUMNS} top-level fields")
+        json_text.dumps(list(record))  # A key that is not valid text must not name a column.
+        layout = _layout(record, self.options, whole)
+        names = self.names(record, layout)
+        moves, spare = [], []
+        for key, name in zip(record, names, strict=True):
+            if name:
+                moves.append((key, *self.destination(name, record[key])))
+            elif key not in layout.fields:
+                spare.append(key)
+        if layout.chat:
+            stored = chats.COLUMNS if layout.name == "preference" else chats.COLUMNS[:1]
+            self.kinds = {**dict.fromkeys((name, "messages") for name in stored), **self.kinds}
+        shape = shape_of(layout, list(record), names)
+        if as_json := [key for key, _, is_json in moves if is_json]:
+            shape["json"] = as_json
+        nested = any(type(value) in (dict, list) for value in record.values())
+        as_it_is = moves == [(key, key, False) for key in record] and not nested
+        plan = _Plan(layout, shape, json_text.dumps(shape), moves, spare, nested, as_it_is)
+        self.plans[signature] = plan
+        return plan
+
+    def names(self, record: dict[str, Any], layout: Layout) -> list[str | None]:
+        taken = columns.RESERVED if self.options.text else (*columns.RESERVED, *chats.COLUMNS)
+        names: list[str | None] = []
+        used = set()
+        for key in record:
+            name = columns.column_name(key, taken)
+            has_column = folded(name) not in used and not (layout.chat and key in layout.fields)
+            names.append(name if has_column else None)
+            used.add(folded(name) if has_column else None)
+        return names
+
+    def destination(self, name: str, value: Any) -> tuple[str, bool]:
+        kind = "nan" if type(value) is json_text.Raw else KINDS.get(type(value), "json")
+        self.kinds[name, kind] = None
+        field = self.known.get(folded(name))
+        if field is None:
+            return name, False
+        return field.name, field.type == pa.string() and kind not in ("null", "text")
+
+    def column(self, field: pa.Field, rows: list[dict[str, Any]]) -> pa.Array:
+        name = field.name
+        values = [row.get(name) for row in rows]
+        if (name, "nan") in self.kinds:
+            values = [json_text.as_float(v) if type(v) is json_text.Raw else v for v in values]
+        try:
+            return pa.array(values, field.type)
+        except (pa.ArrowException, OverflowError, TypeError):
+            # The schema is too narrow, so the sources are read again. Only the size of a number
+            # is not yet noted among the kinds.
+            if any(type(value) is int and abs(value) > 2**53 for value in values):
+                self.kinds[name, "json"] = None
+            self.kinds[name, "null"] = None
+            return pa.nulls(len(rows), field.type)
+
+
+def _layout(record: dict[str, Any], options: Reading, whole: bool) -> Layout:
+    """A field that is null does not decide the layout, as it would not if it were absent."""
+    filled = (key for key, value in record.items() if value is not None)
+    return layouts.recognise(filled, options, whole)
+
+
+def original(row: dict[str, Any]) -> dict[str, Any]:
+    """A row of a lake as the record that it came from, with any edits that were made to it."""
+    shape = json_text.loads(row["_shape"])
+    by_name = {folded(name): value for name, value in row.items()}
+    record = shape.get("spare", {}) | (chats.write_chat(row, shape) if "chat" in shape else {})
+    for key in shape["keys"]:
+        if key not in record:
+            value = by_name[folded(shape.get("columns", {}).get(key, key))]
+            record[key] = json_text.loads(value) if key in shape.get("json", ()) else value
+    return _with_floats({key: record[key] for key in shape["keys"]})  # type: ignore[no-any-return]
+
+
+def _with_floats(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _with_floats(member) for key, member in value.items()}
+    if type(value) is list:
+        return [_with_floats(member) for member in value]
+    return json_text.as_float(value) if type(value) is json_text.Raw else value

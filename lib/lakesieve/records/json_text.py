@@ -1,0 +1,72 @@
+"""JSON values to and from text, without changing them."""
+
+import json
+from typing import Any
+
+import msgspec
+
+from lakesieve.records.problems import MAX_NESTING, UnreadableError, decoded, too_deep
+
+Raw = msgspec.Raw
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+canonical = msgspec.json.Encoder(order="sorted").encode
+# Python and pandas write NaN and Infinity, which are not JSON. As `Raw` they go back as they came.
+LENIENT = json.JSONDecoder(parse_constant=Raw)
+SPACINGS = range(4)
+
+
+def dumps(value: Any) -> str:
+    return _encode(value).decode()
+
+
+def spelt(value: Any, spacing: int) -> str:
+    """JSON text in one of the usual `SPACINGS`, for JSON that was nested in a string."""
+    separators = (", ", ": ") if spacing & 1 else (",", ":")
+    return json.dumps(value, separators=separators, ensure_ascii=spacing > 1, default=as_float)
+
+
+def as_float(value: Raw) -> float:
+    return float(bytes(value))
+
+
+def loads(text: str | bytes) -> Any:
+    try:
+        return _decode(text)
+    except (msgspec.DecodeError, UnicodeError):
+        pass
+    except RecursionError:
+        raise too_deep() from None
+    try:
+        return LENIENT.decode(decoded(text) if isinstance(text, bytes) else text)
+    except ValueError as error:
+        raise broken(error) from None
+    except RecursionError:
+        raise too_deep() from None
+
+
+def broken(error: ValueError, offset: int = 0) -> UnreadableError:
+    if isinstance(error, json.JSONDecodeError):
+        detail = f"{error.msg.removesuffix(' at')} at character {error.pos - offset + 1}"
+        return UnreadableError("broken_json", detail)
+    return UnreadableError("broken_json", "a number is too long")
+
+
+def structure(text: str) -> Any:
+    """The object or list that a string spells, or None if it spells neither."""
+    if not text.lstrip().startswith(("{", "[")):
+        return None
+    try:
+        return loads(text)
+    except UnreadableError:
+        return None
+
+
+def check_nesting(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_NESTING):
+        children = (c for v in level for c in (v.values() if type(v) is dict else v))
+        level = [child for child in children if type(child) in (dict, list)]
+        if not level:
+            return
+    raise too_deep()

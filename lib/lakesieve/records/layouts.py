@@ -1,0 +1,112 @@
+"""Recognising a record's layout from the names of its fields."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from lakesieve.records.options import Reading
+from lakesieve.records.problems import UnreadableError
+
+# For each role, the names that it goes by, the likeliest first.
+TURNS = ("messages", "conversations", "conversation", "dialog", "dialogue", "chat")
+SYSTEM = ("system", "system_prompt")
+PROMPTS = ("instruction", "prompt", "question", "query", "problem", "input")
+INPUTS = ("input", "context")
+ANSWERS = ("output", "completion", "answer", "response", "solution", "target")
+PAIRS = (
+    ("chosen", "rejected"),
+    ("chosen_messages", "rejected_messages"),
+    ("chosen_response", "rejected_response"),
+    ("response_chosen", "response_rejected"),
+)
+TEXTS = ("text", "content", "document", "body", "sentence", "article")
+VERDICTS = ("label", "kto_tag")
+LABELS = ("label", "labels", "category", "class", "intent", "sentiment")
+# What a model is given besides the turns.
+CONTEXT = ("tools", "functions", "image", "images", "audio", "audios", "video", "videos")
+NAMES = {"instruction": "alpaca", "prompt": "prompt_completion", "input": "prompt_completion"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    # (role, field) in the order of the conversation. Empty for a document.
+    chat: tuple[tuple[str, str], ...] = ()
+    text: tuple[str, ...] = ()
+    label: str | None = None
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return self.text or tuple(field for _, field in self.chat)
+
+
+def folded(name: str) -> str:
+    """Names are the same whatever their case, as they are to Delta."""
+    return name.strip().lower()
+
+
+def recognise(names: Iterable[str], options: Reading, whole_pairs: bool = False) -> Layout:
+    """`whole_pairs` says that the chosen and rejected sides each hold the prompt as well."""
+    fields = _Fields(names)
+    given_label = options.label and fields.first(folded(options.label))
+    if options.text:
+        text = tuple(filter(None, (fields.first(folded(name)) for name in options.text)))
+        if not text:
+            raise UnreadableError("no_text", f"no field {options.text[0]}; {fields}")
+        return _document(text, given_label or fields.first(*LABELS))
+    if layout := _chat(fields, given_label or fields.first(*VERDICTS), whole_pairs):
+        return layout
+    if field := fields.first(*TEXTS):
+        return _document((field,), given_label or fields.first(*LABELS))
+    if fields.first(*PROMPTS):
+        raise UnreadableError("no_answer", f"a prompt with no answer; {fields}")
+    raise UnreadableError("unknown_layout", f"no known layout; {fields}")
+
+
+class _Fields:
+    def __init__(self, names: Iterable[str]) -> None:
+        self.by_folded: dict[str, str] = {}
+        for name in names:
+            self.by_folded.setdefault(folded(name), name)
+
+    def first(self, *names: str) -> str | None:
+        return next((self.by_folded[name] for name in names if name in self.by_folded), None)
+
+    def __str__(self) -> str:
+        names = [repr(name[:40]) for name in self.by_folded.values()]
+        return f"fields found: {', '.join(names[:30]) or 'none'}"
+
+
+def _document(text: tuple[str, ...], label: str | None) -> Layout:
+    return Layout("labelled" if label else "document", text=text, label=label)
+
+
+def _chat(fields: _Fields, label: str | None, whole_pairs: bool) -> Layout | None:
+    turns, prompt = fields.first(*TURNS), fields.first(*PROMPTS)
+    answer = fields.first(*ANSWERS)
+    opening = {"system": fields.first(*SYSTEM)}
+    if turns:
+        opening["turns"] = turns
+    elif prompt:
+        extra = fields.first(*INPUTS)
+        opening |= {"history": fields.first("history"), "prompt": prompt}
+        opening["input"] = extra if extra != prompt else None
+    for chosen, rejected in PAIRS:
+        pair = {"chosen": fields.first(chosen), "rejected": fields.first(rejected)}
+        if all(pair.values()):
+            lead = {"system": opening["system"]} if whole_pairs else opening
+            return Layout("preference", _present(lead | pair), label=label)
+    if turns:
+        name = "openai" if folded(turns) == "messages" else "sharegpt"
+        # Beside turns, `answer` or `solution` is a reference for grading, not one more turn.
+        opening["answer"] = fields.first("completion")
+    elif prompt and answer:
+        name = NAMES.get(folded(prompt), "question_answer")
+        opening["answer"] = answer
+    else:
+        return None
+    is_kto = label is not None and folded(label) in VERDICTS
+    return Layout("kto" if is_kto else name, _present(opening), label=label)
+
+
+def _present(roles: dict[str, str | None]) -> tuple[tuple[str, str], ...]:
+    return tuple((role, field) for role, field in roles.items() if field)

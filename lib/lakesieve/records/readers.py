@@ -1,0 +1,212 @@
+"""One reader for each file format: what its columns are, how it splits, and its chunks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lakesieve.errors import InputError
+from lakesieve.records import columns, csv_files, files, json_files, layouts
+from lakesieve.records.chunks import Chunk, TableForm, grouped
+from lakesieve.records.files import Span
+from lakesieve.records.json_rows import RowMaker
+from lakesieve.records.options import Reading
+from lakesieve.records.problems import MAX_RECORD_BYTES, Rejected, UnreadableError, decoded
+from lakesieve.records.problems import oversized
+
+SAMPLED_RECORDS = 200
+SEARCHED_RECORDS = 10_000
+
+
+@dataclass(frozen=True)
+class Reader:
+    """The reader of a file with no records, and the base of the others."""
+
+    whole: Span
+    options: Reading
+
+    def fields(self) -> list[pa.Field]:
+        """Columns whose types the file states."""
+        return []
+
+    def kinds(self) -> list[tuple[str, str]]:
+        """Columns and kinds of value in the first JSON records: a guess that reading checks."""
+        return []
+
+    def spans(self, line_counts: Sequence[int]) -> list[Span]:
+        return [self.whole]
+
+    def chunks(self, span: Span, schema: pa.Schema) -> Iterator[Chunk]:
+        return iter(())
+
+    def block_spans(self, line_counts: Sequence[int]) -> list[Span]:
+        if not files.can_split(self.whole):
+            return [self.whole]
+        size = files.BLOCK_BYTES
+        return [
+            replace(self.whole, start=n * size, end=(n + 1) * size, records_before=before)
+            for n, before in enumerate(accumulate(line_counts[:-1], initial=0))
+        ]
+
+
+@dataclass(frozen=True)
+class JsonReader(Reader):
+    by_line: bool
+
+    def records(self, span: Span) -> Iterator[json_files.Parsed | Rejected]:
+        return (json_files.line_records if self.by_line else json_files.stream_records)(span)
+
+    def kinds(self) -> list[tuple[str, str]]:
+        maker = RowMaker(pa.schema([]), self.options)
+        unknown = None
+        for seen, record in enumerate(islice(self.records(self.whole), SEARCHED_RECORDS)):
+            if maker.plans and seen >= SAMPLED_RECORDS:
+                break
+            try:
+                if not isinstance(record, Rejected):
+                    maker.row(record[2], record[1])
+            except UnreadableError as problem:
+                unknown = unknown or (problem if "fields found" in problem.detail else None)
+            except UnicodeEncodeError:
+                continue
+        if unknown and not maker.plans:
+            raise unknown_layout(str(self.whole.path), unknown)
+        return list(maker.kinds)
+
+    def spans(self, line_counts: Sequence[int]) -> list[Span]:
+        return self.block_spans(line_counts) if self.by_line else [self.whole]
+
+    def chunks(self, span: Span, schema: pa.Schema) -> Iterator[Chunk]:
+        maker = RowMaker(schema, self.options)
+        for records, rejected in grouped(self.records(span)):
+            yield maker.chunk(records, rejected)
+
+
+@dataclass(frozen=True)
+class TableReader(Reader):
+    form: TableForm
+
+    def fields(self) -> list[pa.Field]:
+        return list(self.form.schema)
+
+    def text_chunks(
+        self, records: Iterator[csv_files.Cells | Rejected], schema: pa.Schema
+    ) -> Iterator[Chunk]:
+        for rows, rejected in grouped(records):
+            width = range(len(self.form.schema))
+            arrays = [pa.array([row[2][at] for row in rows], pa.string()) for at in width]
+            chunk = self.form.chunk(arrays, [row[0] for row in rows], schema)
+            yield replace(chunk, rejected=rejected)
+
+
+@dataclass(frozen=True)
+class CsvReader(TableReader):
+    header: csv_files.Header
+
+    def chunks(self, span: Span, schema: pa.Schema) -> Iterator[Chunk]:
+        return self.text_chunks(csv_files.records(span, self.header), schema)
+
+
+@dataclass(frozen=True)
+class TextReader(TableReader):
+    def spans(self, line_counts: Sequence[int]) -> list[Span]:
+        return self.block_spans(line_counts) if self.options.plain_text == "lines" else [self.whole]
+
+    def chunks(self, span: Span, schema: pa.Schema) -> Iterator[Chunk]:
+        return self.text_chunks(self.records(span), schema)
+
+    def records(self, span: Span) -> Iterator[csv_files.Cells | Rejected]:
+        by_line = self.options.plain_text == "lines"
+        for piece in files.lines(span) if by_line else [_whole_file(span)]:
+            if isinstance(piece, Rejected):
+                yield piece
+                continue
+            number, raw = piece
+            try:
+                yield number, raw, [decoded(raw.rstrip(b"\r\n") if by_line else raw)]
+            except UnreadableError as problem:
+                yield Rejected(number, raw, problem)
+
+
+def _whole_file(span: Span) -> tuple[int, bytes] | Rejected:
+    with files.opened(span) as file:
+        raw = file.read(MAX_RECORD_BYTES + 1)
+    return oversized(1, raw) if len(raw) > MAX_RECORD_BYTES else (1, raw)
+
+
+@dataclass(frozen=True)
+class ParquetReader(TableReader):
+    def spans(self, line_counts: Sequence[int]) -> list[Span]:
+        metadata = pq.read_metadata(self.whole.path)
+        spans, start, size, before, rows = [], 0, 0, 0, 0
+        for group in range(metadata.num_row_groups):
+            size += metadata.row_group(group).total_byte_size
+            rows += metadata.row_group(group).num_rows
+            if size >= files.BLOCK_BYTES or group == metadata.num_row_groups - 1:
+                spans.append(replace(self.whole, start=start, end=group + 1, records_before=before))
+                start, size, before = group + 1, 0, rows
+        return spans
+
+    def chunks(self, span: Span, schema: pa.Schema) -> Iterator[Chunk]:
+        number = span.records_before + 1
+        with files.naming_errors(span.path), _parquet(span.path) as file:
+            groups = range(span.start, span.end or 0)
+            sizes = [file.metadata.row_group(group) for group in groups]
+            row_bytes = max(size.total_byte_size / max(size.num_rows, 1) for size in sizes)
+            rows = int(min(files.BATCH_ROWS, files.BATCH_BYTES / max(row_bytes, 1) + 1))
+            for batch in file.iter_batches(rows, list(groups), use_threads=False):
+                batch.validate(full=True)
+                yield self.form.chunk(batch.columns, range(number, number + len(batch)), schema)
+                number += len(batch)
+
+
+def _parquet(path: Path) -> pq.ParquetFile:
+    # Buffered, so that one huge row group is not read whole.
+    return pq.ParquetFile(
+        pa.OSFile(str(path)), buffer_size=1 << 20, coerce_int96_timestamp_unit="us"
+    )
+
+
+def reader_of(path: Path, options: Reading) -> Reader:
+    span, kind = Span(path, options.encoding), files.format_of(path)
+    if kind == "json":
+        return JsonReader(span, options, json_files.is_line_file(span))
+    if kind == "text":
+        return TextReader(span, options, table_form(_text_schema(["text"]), str(path), options))
+    if kind == "parquet":
+        with files.naming_errors(path), _parquet(path) as file:
+            return ParquetReader(span, options, table_form(file.schema_arrow, str(path), options))
+    if header := csv_files.find_header(span, options):
+        names = "".join(header.names).encode(errors="surrogateescape")
+        try:
+            decoded(names)
+        except UnreadableError as problem:
+            raise InputError(f"{path}: in the header, {problem.detail}") from None
+        form = table_form(_text_schema(header.names), str(path), options, CSV_ADVICE)
+        return CsvReader(span, options, form, header)
+    return Reader(span, options)
+
+
+CSV_ADVICE = ", and --no-header if the first row is data"
+
+
+def _text_schema(names: list[str]) -> pa.Schema:
+    return pa.schema([(name, pa.string()) for name in names])
+
+
+def table_form(schema: pa.Schema, name: str, options: Reading, advice: str = "") -> TableForm:
+    """A lake's own table brings its ids and shapes with it. Any other needs a known layout."""
+    if set(columns.RESERVED) <= set(schema.names):
+        return TableForm(schema, None)
+    try:
+        layout = layouts.recognise(columns.distinct_names(schema.names), options)
+    except UnreadableError as problem:
+        raise unknown_layout(name, problem, advice) from None
+    return TableForm.of(schema, layout)
+
+
+def unknown_layout(name: str, problem: UnreadableError, advice: str = "") -> InputError:
+    return InputError(f"{name}: {problem.detail}. Name the text with --text COL{advice}.")
