@@ -1,5 +1,6 @@
 """The process around a command: logging, errors and the exit status."""
 
+import gc
 import logging
 import os
 import sys
@@ -21,6 +22,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def status_of(arguments: Sequence[str] | None) -> int:
+    # Batches of parsed records hold no cycles, yet by default they are searched for them again
+    # and again, as are the modules being imported.
+    gc.set_threshold(200_000)
     log = logging.getLogger("lakesieve")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.DEBUG if os.environ.get(DEBUG_VARIABLE) else logging.INFO)

@@ -1,35 +1,29 @@
 """What jobs may ask of an engine, beyond the DataFrame calls that both run alike."""
 
 import os
+import pickle
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyspark import SparkContext
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from lakesieve.engine import delta_log
 from lakesieve.engine.delta_log import Commit
+from lakesieve.engine.parts import Batches, Written
 from lakesieve.errors import InputError
 from lakesieve.records.columns import storable
 
-Batches = Iterator[pa.RecordBatch]
+Answer = TypeVar("Answer")
+ANSWERS = pa.schema({"answer": pa.binary()})
 CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
 RAISED_IN_KERNEL = re.compile(r"^(?:lakesieve\.errors\.)?InputError: (.*)$", re.MULTILINE)
-
-
-class Written(NamedTuple):
-    """Parquet files on disk, with the row count that their footers give."""
-
-    folder: Path
-    schema: pa.Schema
-    rows: int
 
 
 class Stash(NamedTuple):
@@ -38,6 +32,8 @@ class Stash(NamedTuple):
 
 
 class Engine(ABC):
+    """`map_` methods give a DataFrame. `run_` methods bring back a small answer from each call."""
+
     name: str
 
     def __init__(self, spark: SparkSession, slots: int) -> None:
@@ -46,7 +42,8 @@ class Engine(ABC):
     @contextmanager
     def running(self) -> Iterator[None]:
         """Point `pyspark.sql.functions` at this session, and let a kernel's InputError through."""
-        _connect_mode(type(self.spark) is not SparkSession)
+        before = CONNECT_MODE in os.environ
+        _connect_mode(self.is_connect)
         try:
             yield
         except Exception as error:
@@ -54,65 +51,34 @@ class Engine(ABC):
                 raise InputError(raised[1]) from None
             raise
         finally:
+            # With no JVM session to go back to, the mode stays, for use on the results.
             if SparkContext._active_spark_context:
-                _connect_mode(False)
+                _connect_mode(before)
+
+    @property
+    def is_connect(self) -> bool:
+        return type(self.spark) is not SparkSession
+
+    def for_keys(self, rows: int) -> "Engine":
+        """The engine that should join and group the keys of this many rows."""
+        return self
 
     def map_batches(
         self, frame: DataFrame, kernel: Callable[[Batches], Batches], schema: pa.Schema
     ) -> DataFrame:
         def run(batches: Iterable[pa.RecordBatch]) -> Batches:
             for batch in kernel(iter(batches)):
-                yield _bound(batch, schema)
+                yield bound(batch, schema)
 
         return frame.mapInArrow(run, spark_schema(schema))
 
-    def map_tasks(
-        self, tasks: Sequence[Any], kernel: Callable[[Any], Batches], schema: pa.Schema
-    ) -> DataFrame:
-        """The batches that the kernel makes of each task."""
-
-        def run(batches: Batches) -> Batches:
-            for batch in batches:
-                for number in batch[0].to_pylist():
-                    yield from kernel(tasks[number])
-
-        partitions = max(1, min(len(tasks), max(self.slots, len(tasks) // 8)))
-        return self.map_batches(self.spark.range(0, len(tasks), 1, partitions), run, schema)
-
-    def map_groups(
-        self,
-        frame: DataFrame,
-        kernel: Callable[[pa.Table], pa.RecordBatch],
-        schema: pa.Schema,
-        scratch: Path,
-    ) -> DataFrame:
-        """Give the kernel all rows with one value of `_task`, a small number, at a time."""
-
-        def run(table: pa.Table) -> pa.Table:
-            return pa.table(_bound(kernel(table), schema))
-
-        return frame.groupBy("_task").applyInArrow(run, spark_schema(schema))
-
-    def attach(self, rows: DataFrame, small: DataFrame, on: str = "_row") -> DataFrame:
-        """A left join that streams `rows`, however much text they hold."""
-        return rows.join(small, on, "left")
+    def run_partitions(self, frame: DataFrame, kernel: Callable[[Batches], Answer]) -> list[Answer]:
+        return answers(self.map_batches(frame, lambda own: packed(kernel(own)), ANSWERS))
 
     def stash(self, frame: DataFrame, folder: Path) -> Stash:
         """Compute a frame once. Neither Sail nor serverless Spark has `cache`."""
-        written = self.write(frame, folder, final=False)
+        written = self.write(frame, folder, compress=False)
         return Stash(self.read(written), written.rows)
-
-    def write(self, frame: DataFrame, folder: Path, final: bool) -> Written:
-        self.write_parquet(frame, folder, final)
-        rows = sum(pq.read_metadata(pa.OSFile(str(f))).num_rows for f in delta_log.parts(folder))
-        return Written(folder, arrow_schema(frame), rows)
-
-    def write_table(self, table: pa.Table, folder: Path) -> Written:
-        """For a few rows that the driver holds."""
-        folder.mkdir()
-        with pa.OSFile(str(folder / "part-00000.parquet"), "wb") as file:
-            pq.write_table(table, file)
-        return Written(folder, table.schema, table.num_rows)
 
     def read(self, written: Written) -> DataFrame:
         if not written.rows:
@@ -132,15 +98,44 @@ class Engine(ABC):
         return None
 
     def commit(self, written: Written, commit: Commit) -> None:
-        delta_log.commit_files(written.folder, written.schema, commit)
+        delta_log.commit_files(written, commit)
 
     def tasks_done(self) -> float | None:
-        """The share of the current `map_tasks` that is finished, where that is known."""
+        """The share of the running step that is finished, where that is known."""
         return None
 
     @abstractmethod
-    def write_parquet(self, frame: DataFrame, folder: Path, final: bool) -> None:
-        """`final` files may become part of a table; the others only need to be quick."""
+    def run_tasks(self, tasks: Sequence[Any], kernel: Callable[[Any], Answer]) -> list[Answer]:
+        """The answers come in no particular order."""
+
+    @abstractmethod
+    def run_groups(
+        self,
+        frame: DataFrame,
+        groups: int,
+        kernel: Callable[[pa.Table], Answer],
+        scratch: Path,
+        workers: "Engine",
+    ) -> list[Answer]:
+        """Like `map_groups`, on the `workers` that this engine handles the keys for."""
+
+    @abstractmethod
+    def map_groups(
+        self,
+        frame: DataFrame,
+        groups: int,
+        kernel: Callable[[pa.Table], Batches],
+        schema: pa.Schema,
+        scratch: Path,
+    ) -> DataFrame:
+        """Give the kernel all rows with one value of `_task` at a time. It has about `groups`."""
+
+    @abstractmethod
+    def attach(self, rows: DataFrame, small: DataFrame) -> DataFrame:
+        """A left join on `_row` that holds only `small` in memory."""
+
+    @abstractmethod
+    def write(self, frame: DataFrame, folder: Path, compress: bool) -> Written: ...
 
     @abstractmethod
     def address(self, path: Path, as_glob: bool) -> str:
@@ -155,9 +150,17 @@ def arrow_schema(frame: DataFrame) -> pa.Schema:
     return pa.schema([(f.name, storable(f.type)) for f in to_arrow_schema(frame.schema)])
 
 
-def _bound(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+def bound(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     """Engines bind a kernel's output by position, and Sail turns a wrong type into nulls."""
     return batch.select(schema.names).cast(schema)
+
+
+def packed(answer: Any) -> Batches:
+    yield pa.record_batch([[pickle.dumps(answer)]], schema=ANSWERS)
+
+
+def answers(frame: DataFrame) -> list[Any]:
+    return [pickle.loads(row[0]) for row in frame.collect()]
 
 
 def _connect_mode(enabled: bool) -> None:

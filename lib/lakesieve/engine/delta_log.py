@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from deltalake import CommitProperties, DeltaTable, Schema, Transaction
 from deltalake.exceptions import DeltaError
 from deltalake.transaction import AddAction, create_table_with_add_actions
 
+from lakesieve.engine.parts import Written, footer_rows, parquet_files
 from lakesieve.errors import InputError
 from lakesieve.records.columns import storable
 
 APP_ID = "lakesieve"
+HARMLESS_FEATURES = {"appendOnly", "invariants", "timestampNtz", "deletionVectors", "variantType"}
 
 
 @dataclass(frozen=True)
@@ -61,20 +62,32 @@ def serial_of(table: Path) -> int:
     return (load(table).transaction_version(APP_ID) or 0) if exists(table) else 0
 
 
-def parts(folder: Path) -> list[Path]:
-    return sorted(folder.glob("part-*.parquet"))
+def accepts_files(table: Path) -> bool:
+    """Whether plain Parquet files can join the table as they are, with no rule left unchecked."""
+    if not exists(table):
+        return True
+    loaded = load(table)
+    protocol, metadata = loaded.protocol(), loaded.metadata()
+    features = set(protocol.writer_features or ()) - HARMLESS_FEATURES
+    constrained = not all(field.nullable for field in loaded.schema().fields)
+    versioned = protocol.min_writer_version in (1, 2, 7)
+    return versioned and not (features or constrained or metadata.partition_columns)
 
 
 def run_folder(table: Path, run_id: str) -> Path:
     return table / f"run-{run_id}"
 
 
-def commit_files(folder: Path, schema: pa.Schema, commit: Commit) -> None:
+def commit_files(written: Written, commit: Commit) -> None:
     """Move Parquet files into the table and commit them."""
+    if not accepts_files(commit.table):
+        raise InputError(
+            f"{commit.table} has constraints or Delta features that need --engine spark"
+        )
     commit.table.mkdir(exist_ok=True)
-    home = Path(shutil.move(folder, run_folder(commit.table, commit.run_id)))
-    actions = [_add_action(file) for file in parts(home)]
-    delta_schema = Schema.from_arrow(schema)
+    home = Path(shutil.move(written.folder, run_folder(commit.table, commit.run_id)))
+    actions = [_add_action(file) for file in parquet_files(home)]
+    delta_schema = Schema.from_arrow(written.schema)
     properties = CommitProperties(
         custom_metadata={"userMetadata": commit.note},
         app_transactions=[Transaction(APP_ID, commit.serial)],
@@ -98,7 +111,7 @@ def commit_files(folder: Path, schema: pa.Schema, commit: Commit) -> None:
 
 
 def _add_action(file: Path) -> AddAction:
-    status, rows = file.stat(), pq.read_metadata(pa.OSFile(str(file))).num_rows
+    status, rows = file.stat(), footer_rows(file)
     path, modified = f"{file.parent.name}/{file.name}", int(status.st_mtime * 1000)
     return AddAction(path, status.st_size, {}, modified, True, json.dumps({"numRecords": rows}))
 

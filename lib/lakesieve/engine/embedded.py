@@ -8,18 +8,18 @@ import tempfile
 import uuid
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from itertools import pairwise
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from lakesieve.engine import parts, sail_server
-from lakesieve.engine.base import Batches, Engine, arrow_schema
+from lakesieve.engine.base import ANSWERS, Answer, Engine, answers, arrow_schema, packed
+from lakesieve.engine.parts import Batches, Written
 
-# Kernels are pickled even within one process, so they find this by its name.
+# Kernels are pickled even within one process, so they reach this only by its name.
 PROGRESS = {"done": 0, "total": 0}
 
 
@@ -33,44 +33,61 @@ class EmbeddedEngine(Engine):
         self.links = Path(tempfile.mkdtemp(prefix="lakesieve-"))
         atexit.register(shutil.rmtree, self.links, ignore_errors=True)
 
-    def map_tasks(
+    def run_tasks(self, tasks: Sequence[Any], kernel: Callable[[Any], Answer]) -> list[Answer]:
+        return answers(self._map_tasks(tasks, lambda task: packed(kernel(task)), ANSWERS))
+
+    def map_groups(
+        self,
+        frame: DataFrame,
+        groups: int,
+        kernel: Callable[[pa.Table], Batches],
+        schema: pa.Schema,
+        scratch: Path,
+    ) -> DataFrame:
+        tasks = self._spilled(frame, scratch)
+        return self._map_tasks(tasks, partial(parts.on_spilled, kernel), schema)
+
+    def run_groups(
+        self,
+        frame: DataFrame,
+        groups: int,
+        kernel: Callable[[pa.Table], Answer],
+        scratch: Path,
+        workers: Engine,
+    ) -> list[Answer]:
+        tasks = self._spilled(frame, scratch)
+        with workers.running():
+            return workers.run_tasks(tasks, partial(parts.on_spilled, kernel))
+
+    def _spilled(self, frame: DataFrame, scratch: Path) -> list[list[tuple[str, int]]]:
+        """Groups go through disk: Sail's own grouping would hold them all in memory, five times."""
+        scratch.mkdir()
+        places: dict[int, list[tuple[str, int]]] = {}
+        for task, file, batch in chain(*self.run_partitions(frame, partial(parts.spill, scratch))):
+            places.setdefault(task, []).append((file, batch))
+        return [places[task] for task in sorted(places)]
+
+    def _map_tasks(
         self, tasks: Sequence[Any], kernel: Callable[[Any], Batches], schema: pa.Schema
     ) -> DataFrame:
-        """Sail would start every task at once, so each core gets a run of them."""
+        """Sail would start every task at once, so there is one partition a core."""
         PROGRESS.update(done=0, total=len(tasks))
-        ends = [len(tasks) * slot // self.slots for slot in range(self.slots + 1)]
-        runs = [tasks[start:end] for start, end in pairwise(ends) if end > start]
-        return super().map_tasks(runs, partial(_run_tasks, kernel), schema)
+        cores = self.spark.range(0, self.slots, 1, self.slots)
+        return self.map_batches(cores, partial(_run_share, tasks, self.slots, kernel), schema)
 
     def tasks_done(self) -> float | None:
         done, total = PROGRESS["done"], PROGRESS["total"]
         return done / total if 0 < done < total else None
 
-    def map_groups(
-        self,
-        frame: DataFrame,
-        kernel: Callable[[pa.Table], pa.RecordBatch],
-        schema: pa.Schema,
-        scratch: Path,
-    ) -> DataFrame:
-        """Through disk: Sail's own grouping would hold every group in memory, several times."""
-        scratch.mkdir()
-        places: dict[int, list[tuple[str, int]]] = {}
-        spilled = self.map_batches(frame, partial(parts.spill, scratch), parts.SPILLED)
-        for task, file, batch in spilled.collect():
-            places.setdefault(task, []).append((file, batch))
-        return self.map_tasks(list(places.values()), partial(_run_group, kernel), schema)
-
-    def attach(self, rows: DataFrame, small: DataFrame, on: str = "_row") -> DataFrame:
+    def attach(self, rows: DataFrame, small: DataFrame) -> DataFrame:
         # Sail ignores `broadcast` and holds the left side.
-        return small.join(rows, on, "right")
+        return small.join(rows, "_row", "right")
 
-    def write_parquet(self, frame: DataFrame, folder: Path, final: bool) -> None:
+    def write(self, frame: DataFrame, folder: Path, compress: bool) -> Written:
         folder.mkdir()
-        write = partial(parts.write_parts, folder, arrow_schema(frame), final)
-        plain = frame.toDF(*(f"c{number}" for number in range(len(frame.columns))))
-        numbered = plain.withColumn("partition", F.spark_partition_id())
-        self.map_batches(numbered, write, parts.NOTHING).collect()
+        schema = arrow_schema(frame)
+        self.run_partitions(frame, partial(parts.write_parts, folder, schema, compress))
+        return parts.written(folder, schema)
 
     def address(self, path: Path, as_glob: bool) -> str:
         """Through a link: Sail misreads a space, `%`, `[` or a non-ASCII letter in a path."""
@@ -79,16 +96,14 @@ class EmbeddedEngine(Engine):
         return f"{link}/"
 
 
-def _run_tasks(kernel: Callable[[Any], Batches], tasks: Sequence[Any]) -> Batches:
-    for task in tasks:
-        yield from kernel(task)
-        PROGRESS["done"] += 1
-
-
-def _run_group(
-    kernel: Callable[[pa.Table], pa.RecordBatch], places: list[tuple[str, int]]
+def _run_share(
+    tasks: Sequence[Any], cores: int, kernel: Callable[[Any], Batches], numbers: Batches
 ) -> Batches:
-    yield kernel(parts.unspill(places))
+    for batch in numbers:
+        for core in batch[0].to_pylist():
+            for task in tasks[core::cores]:
+                yield from kernel(task)
+                PROGRESS["done"] += 1
 
 
 @cache

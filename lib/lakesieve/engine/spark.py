@@ -4,16 +4,29 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
-from lakesieve.engine import delta_log
-from lakesieve.engine.base import Engine, Written
+from lakesieve.engine import delta_log, parts
+from lakesieve.engine.base import (
+    ANSWERS,
+    Answer,
+    Engine,
+    answers,
+    arrow_schema,
+    bound,
+    packed,
+    spark_schema,
+)
 from lakesieve.engine.delta_log import Commit
+from lakesieve.engine.parts import Batches, Written
 from lakesieve.errors import InputError
 
 DELTA_PACKAGE = "io.delta:delta-spark_4.1_2.13:4.4.1"
@@ -36,6 +49,9 @@ LOCAL = {
     "spark.sql.execution.arrow.maxBytesPerBatch": str(16 << 20),
     "spark.sql.parquet.columnarReaderBatchSize": "512",
 }
+TASKS_IN_PARTITION = 8
+COPIED_BYTES = 32 << 20
+KEYS_ON_DRIVER = 500_000
 # delta-spark writes such names only with column mapping, which `deltalake` cannot write to.
 NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 
@@ -43,13 +59,62 @@ NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 class SparkEngine(Engine):
     name = "spark"
 
-    def __init__(self, spark: SparkSession) -> None:
+    def __init__(self, spark: SparkSession, owns_process: bool = False) -> None:
+        self.owns_process = owns_process
         # Spark Connect does not tell how many cores it has.
         context = SparkContext._active_spark_context
         super().__init__(spark, context.defaultParallelism if context else 16)
 
-    def write_parquet(self, frame: DataFrame, folder: Path, final: bool) -> None:
-        frame.write.option("compression", "snappy" if final else "none").parquet(str(folder))
+    def for_keys(self, rows: int) -> Engine:
+        """Spark takes a second or two for each join, however small. So, much as it broadcasts a
+        small table, few keys are joined on the driver. Text stays on the executors."""
+        if not self.owns_process or rows > KEYS_ON_DRIVER:
+            return self
+        from lakesieve.engine import embedded
+
+        return embedded.shared()
+
+    def run_groups(
+        self,
+        frame: DataFrame,
+        groups: int,
+        kernel: Callable[[pa.Table], Answer],
+        scratch: Path,
+        workers: Engine,
+    ) -> list[Answer]:
+        mapped = self.map_groups(frame, groups, lambda own: packed(kernel(own)), ANSWERS, scratch)
+        return answers(mapped)
+
+    def run_tasks(self, tasks: Sequence[Any], kernel: Callable[[Any], Answer]) -> list[Answer]:
+        def run(numbers: Batches) -> list[Answer]:
+            return [kernel(tasks[n]) for batch in numbers for n in batch[0].to_pylist()]
+
+        partitions = max(1, min(len(tasks), max(self.slots, len(tasks) // TASKS_IN_PARTITION)))
+        return list(
+            chain(*self.run_partitions(self.spark.range(0, len(tasks), 1, partitions), run))
+        )
+
+    def map_groups(
+        self,
+        frame: DataFrame,
+        groups: int,
+        kernel: Callable[[pa.Table], Batches],
+        schema: pa.Schema,
+        scratch: Path,
+    ) -> DataFrame:
+        def run(table: pa.Table) -> pa.Table:
+            return pa.Table.from_batches([bound(batch, schema) for batch in kernel(table)], schema)
+
+        # Left alone, Spark would merge partitions by their size, which says nothing of their work.
+        spread = frame.repartition(groups, "_task")
+        return spread.groupBy("_task").applyInArrow(run, spark_schema(schema))
+
+    def attach(self, rows: DataFrame, small: DataFrame) -> DataFrame:
+        return rows.join(small, "_row", "left")
+
+    def write(self, frame: DataFrame, folder: Path, compress: bool) -> Written:
+        frame.write.option("compression", "zstd" if compress else "none").parquet(str(folder))
+        return parts.written(folder, arrow_schema(frame))
 
     def address(self, path: Path, as_glob: bool) -> str:
         return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", str(path)) if as_glob else str(path)
@@ -65,7 +130,10 @@ class SparkEngine(Engine):
         return self.spark.read.option("versionAsOf", version).table(name), version
 
     def commit(self, written: Written, commit: Commit) -> None:
-        if any(map(_needs_mapping, written.schema)):
+        """delta-spark can only commit files that it writes itself, which means a copy."""
+        size = sum(file.stat().st_size for file in parts.parquet_files(written.folder))
+        avoid_copy = size > COPIED_BYTES or any(map(_needs_mapping, written.schema))
+        if avoid_copy and delta_log.accepts_files(commit.table):
             super().commit(written, commit)
             return
         writer = self.read(written).write.format("delta")
@@ -87,10 +155,8 @@ def is_submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
-def session() -> SparkSession:
-    """The active session, or a new one with Delta. What spark-submit was told is left alone."""
-    if SparkContext._active_spark_context or "DATABRICKS_RUNTIME_VERSION" in os.environ:
-        return SparkSession.builder.getOrCreate()
+def new_session() -> SparkSession:
+    """A session with Delta. Whatever spark-submit was told is left alone."""
     conf = _submitted_conf() if is_submitted() else _local_conf()
     on_one_machine = conf.get("spark.master", "local").partition("[")[0] == "local"
     for key, value in (DELTA | (PRIVATE | LOCAL if on_one_machine else {})).items():
@@ -113,6 +179,13 @@ def _local_conf() -> SparkConf:
         raise InputError("--engine spark needs Java 17 or later; the default engine needs none")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     conf = SparkConf().setAppName("lakesieve").set("spark.driver.memory", "4g")
+    # The heavy work is in Python, so the JVM's slower, optimising compiler never pays back.
+    conf.set("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1")
+    return conf.setAll(list(delta_jars().items()))
+
+
+def delta_jars() -> dict[str, str]:
+    """From Maven Central, or from a folder where that cannot be reached."""
     if folder := os.environ.get(JARS_VARIABLE):
-        return conf.set("spark.jars", ",".join(map(str, sorted(Path(folder).glob("*.jar")))))
-    return conf.set("spark.jars.packages", DELTA_PACKAGE)
+        return {"spark.jars": ",".join(map(str, sorted(Path(folder).resolve().glob("*.jar"))))}
+    return {"spark.jars.packages": DELTA_PACKAGE}

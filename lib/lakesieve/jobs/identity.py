@@ -14,13 +14,13 @@ def with_unique_ids(rows: DataFrame, carried: bool, workspace: Workspace) -> Dat
     """
     same = Window.partitionBy("_id").orderBy("_place", "_row")
     new = rows.where(~F.col("_published"))
-    own = new.select("_row", "_id", "_place", F.col("_raw").isNull().alias("readable"))
+    own = new.select("_row", "_id", "_place", "_unread")
     numbered = own.withColumn("turn", F.row_number().over(same)).where(F.col("turn") > 1)
     repeats = workspace.stash(numbered)
     if not repeats.rows:
         return rows
     if name := workspace.options.id:
-        for repeat in repeats.frame.where("readable").orderBy("_place", "_id").take(1):
+        for repeat in repeats.frame.where(~F.col("_unread")).orderBy("_place", "_id").take(1):
             raise InputError(f"the id column {name!r} repeats the value {repeat['_id'][:100]!r}")
     marked = workspace.engine.attach(rows, repeats.frame.select("_row", "turn"))
     renamed = marked.withColumn("_id", F.concat_ws("-", "_id", F.col("turn").cast("string")))

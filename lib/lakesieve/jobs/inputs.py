@@ -4,14 +4,12 @@ import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from lakesieve.engine.base import Batches, Engine, arrow_schema
+from lakesieve.engine.base import Engine, arrow_schema
 from lakesieve.errors import InputError
 from lakesieve.jobs.locations import CatalogName, DeltaPath, Ignored, Location, missing
 from lakesieve.records import files
@@ -22,7 +20,6 @@ from lakesieve.records.schemas import SchemaPlan
 
 # Up to this many blocks, hashing them here is quicker than starting a job to do it.
 BLOCKS_ON_DRIVER = 128
-SURVEYED = pa.schema({"block": pa.int64(), "hash": pa.binary(), "lines": pa.int64()})
 
 
 @dataclass
@@ -128,17 +125,16 @@ def survey(inputs: Inputs, engine: Engine) -> None:
         for file, own in zip(inputs.files, starts, strict=True)
         for start in own
     ]
-    if len(blocks) <= BLOCKS_ON_DRIVER or engine.name == "embedded":
+    if len(blocks) <= BLOCKS_ON_DRIVER:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            results = iter(list(pool.map(lambda block: files.survey(*block), blocks)))
+            surveyed = dict(pool.map(_survey, blocks))
     else:
-        rows = engine.map_tasks(range(len(blocks)), partial(_survey, blocks), SURVEYED).collect()
-        results = iter((bytes(digest), lines) for _, digest, lines in sorted(rows))
+        surveyed = dict(engine.run_tasks(blocks, _survey))
+    results = map(surveyed.__getitem__, blocks)
     for file, own in zip(inputs.files, starts, strict=True):
         hashes, line_counts = zip(*(next(results) for _ in own), strict=True)
         file.hash, file.spans = files.file_hash(list(hashes)), file.reader.spans(line_counts)
 
 
-def _survey(blocks: list[tuple[Path, int]], number: int) -> Batches:
-    digest, lines = files.survey(*blocks[number])
-    yield pa.record_batch([[number], [digest], [lines]], schema=SURVEYED)
+def _survey(block: tuple[Path, int]) -> tuple[tuple[Path, int], tuple[bytes, int]]:
+    return block, files.survey(*block)

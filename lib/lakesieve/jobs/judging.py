@@ -5,14 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakesieve.engine.base import Batches
-from lakesieve.engine.parts import gathered
-from lakesieve.jobs.reading import summed
-from lakesieve.jobs.row_pass import COUNT
+from lakesieve.engine.parts import Batches, gathered
 from lakesieve.stages.kinds import Check, Evidence, MatchStage, Measure, Outcome
 from lakesieve.stages.workspace import Workspace
 
@@ -55,9 +51,8 @@ def judge(
     ):
         evidence[name].findings[action, reason] = count
     measures = [(name, stage) for name, stage in stages if isinstance(stage, Measure)]
-    for key, count in _measured(rows.where(STANDING), measures, workspace).items():
-        name, _, own_key = key.partition(" ")
-        evidence[name].state[own_key] = count
+    for (name, key), count in _measured(rows.where(STANDING), measures, workspace).items():
+        evidence[name].state[key] = count
     return Judged(rows, findings.where(F.col("action").isNotNull()), evidence)
 
 
@@ -69,18 +64,17 @@ def _with_drops(rows: DataFrame, found: DataFrame, workspace: Workspace) -> Data
 
 def _measured(
     rows: DataFrame, measures: list[tuple[str, Measure]], workspace: Workspace
-) -> Counter[str]:
+) -> Counter[tuple[str, str]]:
     """All measures in one scan of only the columns that they described."""
     if not measures:
         return Counter()
     described = rows.select(*(name for _, stage in measures for name in stage.columns.names))
-    counts = workspace.engine.map_batches(described, partial(_measure, measures), pa.schema(COUNT))
-    return summed(counts)
+    return sum(workspace.engine.run_partitions(described, partial(_measure, measures)), Counter())
 
 
-def _measure(measures: list[tuple[str, Measure]], batches: Batches) -> Batches:
-    state: Counter[str] = Counter()
+def _measure(measures: list[tuple[str, Measure]], batches: Batches) -> Counter[tuple[str, str]]:
+    state: Counter[tuple[str, str]] = Counter()
     for table in gathered(batches):
         for name, stage in measures:
-            state.update({f"{name} {key}": count for key, count in stage.measure(table).items()})
-    yield pa.record_batch([list(state), list(state.values())], schema=pa.schema(COUNT))
+            state.update({(name, key): count for key, count in stage.measure(table).items()})
+    return state

@@ -1,33 +1,61 @@
 """Writing a run's part of each table, ready to be committed."""
 
 from collections.abc import Mapping
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakesieve.engine import delta_log
-from lakesieve.engine.base import Written
-from lakesieve.jobs.judging import STANDING, Judged
+from lakesieve.engine import delta_log, parts
+from lakesieve.engine.parts import PartWriter, Written
+from lakesieve.jobs.judging import Judged
+from lakesieve.kernels.buffers import as_numpy
 from lakesieve.lake.publish import Run
 from lakesieve.lake.tables import DATA, FINDINGS, METRICS, QUARANTINE, quarantine_names
 from lakesieve.stages.kinds import Outcome
-from lakesieve.stages.rows import plain_names
+from lakesieve.stages.shards import Shards
 from lakesieve.stages.workspace import Workspace
 
 
+class Target(NamedTuple):
+    folder: Path
+    schema: pa.Schema
+
+
 def write_rows(judged: Judged, run: Run, workspace: Workspace) -> dict[str, Written]:
-    source, plain = list(workspace.schema)[:-1], plain_names(workspace.schema)[:-1]
-    kept = judged.rows.where(STANDING).select(*plain, *DATA.schema.names)
-    removed = judged.rows.where(F.col("_reason").isNotNull()).withColumnRenamed("_reason", "reason")
-    removed = _of_run(removed, run).select(*QUARANTINE.schema.names, *plain)
-    earlier = delta_log.schema_of(run.lake.table(QUARANTINE))
-    frames = {
-        DATA.name: kept.toDF(*(field.name for field in source), *DATA.schema.names),
-        QUARANTINE.name: removed.toDF(*QUARANTINE.schema.names, *quarantine_names(source, earlier)),
-        FINDINGS.name: _of_run(judged.findings, run).select(*FINDINGS.schema.names),
+    source = list(workspace.shards.schema)[:-1]
+    names = quarantine_names(source, delta_log.schema_of(run.lake.table(QUARANTINE)))
+    renamed = map(pa.Field.with_name, source, names)
+    data = _target(workspace, [*source, *DATA.schema])
+    quarantine = _target(workspace, [*QUARANTINE.schema, *renamed])
+    keys, runs = workspace.by_shard(judged.rows.select("_row", "_id", "_reason"))
+    write = partial(_write_both, workspace.shards, run.id, data, quarantine)
+    files = list(chain(*workspace.run_groups(keys, runs, write)))
+    findings = judged.findings.withColumn("run_id", F.lit(run.id)).select(*FINDINGS.schema.names)
+    return {
+        DATA.name: parts.written(*data, only=files),
+        QUARANTINE.name: parts.written(*quarantine, only=files),
+        FINDINGS.name: workspace.engine.write(findings, workspace.folder(), compress=True),
     }
-    return {name: _write(frame, workspace) for name, frame in frames.items()}
+
+
+def _write_both(
+    shards: Shards, run_id: str, data: Target, quarantine: Target, keys: pa.Table
+) -> list[str]:
+    order = keys["_task"][0].as_py()
+    kept, removed = (PartWriter(*target, True, order) for target in (data, quarantine))
+    standing = keys["_reason"].is_null()
+    for own, rows in shards.fetch(keys.filter(standing)):
+        *source, shape, place, _ = rows.columns
+        kept.write(pa.record_batch([*source, own["_id"], place, shape], schema=data.schema))
+    for own, rows in shards.fetch(keys.filter(~as_numpy(standing))):
+        *source, shape, place, raw = rows.columns
+        lead = [pa.repeat(run_id, len(own)), own["_id"], place, own["_reason"], raw, shape]
+        removed.write(pa.record_batch([*lead, *source], schema=quarantine.schema))
+    return kept.close() + removed.close()
 
 
 def write_metrics(
@@ -39,13 +67,11 @@ def write_metrics(
         for check, metrics in by_check.items()
         for metric, value in metrics.items()
     ]
-    table = pa.Table.from_pylist(rows, METRICS.schema)
-    return workspace.engine.write_table(table, workspace.folder())
+    target = _target(workspace, list(METRICS.schema))
+    parts.write_parts(*target, True, iter([pa.RecordBatch.from_pylist(rows, METRICS.schema)]))
+    return parts.written(*target)
 
 
-def _of_run(frame: DataFrame, run: Run) -> DataFrame:
-    return frame.withColumn("run_id", F.lit(run.id))
-
-
-def _write(frame: DataFrame, workspace: Workspace) -> Written:
-    return workspace.engine.write(frame, workspace.folder(), final=True)
+def _target(workspace: Workspace, fields: list[pa.Field]) -> Target:
+    (folder := workspace.folder()).mkdir()
+    return Target(folder, pa.schema(fields))

@@ -1,79 +1,66 @@
-"""Running the fused pass over all sources, into scratch."""
+"""Running the fused pass over all sources."""
 
-import json
 import shutil
 from collections import Counter
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
+from pathlib import Path
 
-from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakesieve.engine.base import Batches, Engine
-from lakesieve.engine.parts import gathered
+from lakesieve.engine import parts
+from lakesieve.engine.base import Engine
+from lakesieve.engine.parts import Written
 from lakesieve.errors import InputError
-from lakesieve.jobs.inputs import FileInput, Inputs, TableInput
-from lakesieve.jobs.row_pass import Origin, RowPass
-from lakesieve.records.chunks import TableForm
+from lakesieve.jobs.inputs import FileInput, Inputs
+from lakesieve.jobs.row_pass import Origin, Report, RowPass, read_file, read_table
+from lakesieve.stages.shards import Shards
 from lakesieve.stages.workspace import Workspace
 
-# Task numbers set aside for the partitions of one table.
-TABLE_TASKS = 1 << 22
 
-
-def read_rows(inputs: Inputs, row_pass: RowPass, workspace: Workspace) -> tuple[DataFrame, int]:
-    """All rows, and how many records the sources gave. Sets the workspace's schema and sizes."""
+def read_rows(inputs: Inputs, row_pass: RowPass, workspace: Workspace) -> tuple[Written, int]:
+    """The keys of all rows, and how many records the sources gave. Fills in the workspace."""
     while True:
-        folder = workspace.folder()
-        frame = workspace.engine.stash(_passed(inputs, row_pass, workspace.engine), folder).frame
-        tally = summed(frame.select(F.explode("_tally").alias("count")).select("count.*"))
-        misfits = [tuple(json.loads(kind)) for kind in _named(tally, "kind")]
-        if not misfits:
+        reports = _run(inputs, row_pass, workspace.workers, folder := workspace.folder())
+        if not (misfits := set().union(*(report.misfits for report in reports))):
             break
         workspace.announce("reading again, since later records have new fields or types")
         row_pass = replace(row_pass, plan=row_pass.plan.widened(misfits))
         shutil.rmtree(folder)
     for file in inputs.files:
         file.require_unchanged()
-    if without_id := _named(tally, "no_id"):
-        first = min(without_id, key=without_id.__getitem__)
-        raise InputError(f"the id column {row_pass.options.id!r} is empty at {first}")
-    workspace.schema, workspace.size = row_pass.plan.schema, tally["bytes"]
-    workspace.rows = tally["input"] + tally["published"]
-    return frame.where(F.col("_row").isNotNull()).drop("_tally"), tally["input"]
+    for report in sorted(reports, key=lambda report: report.task):
+        if report.without_id:
+            raise InputError(
+                f"the id column {row_pass.options.id!r} is empty at {report.without_id}"
+            )
+    totals: Counter[str] = sum((report.totals for report in reports), Counter())
+    attempts = {report.task: report.attempt for report in reports}
+    workspace.shards = Shards(folder / "shards", row_pass.plan.schema, attempts, totals["bytes"])
+    workspace.rows, workspace.tokens = totals["input"] + totals["published"], totals["tokens"]
+    files = [name for report in reports for name in report.files]
+    return parts.written(folder / "keys", row_pass.keys, only=files), totals["input"]
 
 
-def summed(counts: DataFrame) -> Counter[str]:
-    return Counter({name: total for name, total in counts.groupBy("name").sum("value").collect()})
-
-
-def _named(tally: Counter[str], prefix: str) -> dict[str, int]:
-    split = ((name.partition(" "), value) for name, value in tally.items())
-    return {rest: value for (first, _, rest), value in split if first == prefix}
-
-
-def _passed(inputs: Inputs, row_pass: RowPass, engine: Engine) -> DataFrame:
-    frames, tasks, number = [], [], 0
-    for source in inputs.sources:
+def _run(inputs: Inputs, row_pass: RowPass, engine: Engine, folder: Path) -> list[Report]:
+    for name in ("shards", "keys"):
+        (folder / name).mkdir(parents=True)
+    reports: list[Report] = []
+    tasks, number = [], 0
+    for order, source in enumerate(inputs.sources):
         if isinstance(source, FileInput):
-            tasks += [(number + at, source.reader, span) for at, span in enumerate(source.spans)]
+            tasks += [
+                (number + n, order, source.reader, span) for n, span in enumerate(source.spans)
+            ]
             number += len(source.spans)
-        else:
-            frames.append(_passed_table(source, number, row_pass, engine))
-            number += TABLE_TASKS
-    if tasks:
-        frames.append(engine.map_tasks(tasks, row_pass.read_file, row_pass.output))
-    return reduce(lambda a, b: a.union(b), frames) if frames else engine.empty(row_pass.output)
-
-
-def _passed_table(table: TableInput, task: int, row_pass: RowPass, engine: Engine) -> DataFrame:
-    plain = table.frame.toDF(*(f"c{at}" for at in range(len(table.form.schema))))
-    origin = Origin(task, table.source, None, table.published)
-    read = partial(_read_table, row_pass, table.form, origin)
-    return engine.map_batches(
-        plain.withColumn("part", F.spark_partition_id()), read, row_pass.output
+            continue
+        # By position, since a dot or a backtick in a name would be taken for syntax.
+        plain = source.frame.toDF(*(f"c{at}" for at in range(len(source.form.schema))))
+        origin = Origin(order, source.source, False, source.published)
+        read = partial(read_table, row_pass, folder, source.form, origin, number)
+        own = engine.run_partitions(plain.withColumn("partition", F.spark_partition_id()), read)
+        reports += filter(None, own)
+        number = max((report.task + 1 for report in own if report), default=number)
+    return reports + (
+        engine.run_tasks(tasks, partial(read_file, row_pass, folder)) if tasks else []
     )
-
-
-def _read_table(row_pass: RowPass, form: TableForm, origin: Origin, batches: Batches) -> Batches:
-    return row_pass.read_table(form, origin, gathered(batches))

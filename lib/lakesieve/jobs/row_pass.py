@@ -1,55 +1,80 @@
-"""The fused pass: one task reads a chunk and takes it through every row stage.
+"""The fused pass: one task reads chunks and takes each through every row stage.
 
-Its output has one row for each record, readable or not, so nothing can go missing later.
+Every record, readable or not, leaves one row in a shard and one in the table of keys.
 """
 
-import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
+from lakesieve.engine.parts import Batches, PartWriter, gathered
 from lakesieve.kernels.buffers import as_numpy
 from lakesieve.kernels.digests import row_digests
+from lakesieve.kernels.jit import Array
 from lakesieve.records import columns
 from lakesieve.records.chunks import Chunk, TableForm
 from lakesieve.records.files import Span
 from lakesieve.records.options import Reading
 from lakesieve.records.problems import Rejected
 from lakesieve.records.readers import Reader
-from lakesieve.records.schemas import SchemaPlan
+from lakesieve.records.runs import BATCH_ROWS
+from lakesieve.records.schemas import Kind, SchemaPlan
 from lakesieve.stages.kinds import READING_CHECK, RowStage, TableStage
-from lakesieve.stages.rows import Rows, plain_names
+from lakesieve.stages.rows import Rows
+from lakesieve.stages.shards import TASK_SHIFT, ShardWriter
 
-Batches = Iterator[pa.RecordBatch]
-Columns = dict[str, Any]
-# `_row` is a task's number followed by this many bits for the row's place in the task.
-PLACE_BITS = 32
-FINDING = pa.struct(dict.fromkeys(["check", "reason", "action", "detail"], pa.string()))
-COUNT = pa.struct({"name": pa.string(), "value": pa.int64()})
-BOOKKEEPING = {
+FINDINGS = pa.list_(pa.struct(dict.fromkeys(["check", "reason", "action", "detail"], pa.string())))
+KEYS = {
+    # `_place` orders the rows, and `_digest` tells a known id from a changed row on append.
     **dict.fromkeys(["_row", "_place", "_digest"], pa.int64()),
-    **dict.fromkeys(["_id", "_source", "_reason", "_raw"], pa.string()),
-    "_published": pa.bool_(),
-    "_findings": pa.list_(FINDING),
-    # Counts about a whole chunk, carried by a row of their own that has no `_row`.
-    "_tally": pa.list_(COUNT),
+    # A row with a `_reason` goes to quarantine.
+    **dict.fromkeys(["_id", "_reason"], pa.string()),
+    **dict.fromkeys(["_published", "_unread"], pa.bool_()),
+    "_findings": FINDINGS,
 }
 
 
-@dataclass(frozen=True)
-class Origin:
-    task: int
+class Origin(NamedTuple):
+    """Where a task's records come from. Those of a file have an order, and each its number."""
+
+    order: int
     name: str
-    # A file's rows have an order and each its own `_source`.
-    first_number: int | None
+    is_file: bool
     published: bool = False
+
+
+@dataclass
+class Report:
+    """What a task tells the driver."""
+
+    task: int
+    attempt: str
+    files: list[str] = field(default_factory=list)
+    totals: Counter[str] = field(default_factory=Counter)
+    # Kinds of value that the schema could not hold, and the first record with no id.
+    misfits: set[Kind] = field(default_factory=set)
+    without_id: str | None = None
+
+
+class _Part(NamedTuple):
+    """Some rows of a chunk: their columns, their record numbers, and their keys so far."""
+
+    batch: pa.RecordBatch
+    numbers: Array
+    keys: dict[str, Any]
+
+    def take(self, picks: Any) -> "_Part":
+        keys = {name: column.take(picks) for name, column in self.keys.items()}
+        return _Part(self.batch.take(picks), self.numbers[picks], keys)
 
 
 @dataclass(frozen=True)
@@ -58,120 +83,137 @@ class RowPass:
     options: Reading
     row_stages: Sequence[tuple[str, RowStage]]
     table_stages: Sequence[TableStage]
-    # Whether to hash each row's content, to tell a known id from a changed row on append.
     with_digests: bool
 
     @cached_property
-    def output(self) -> pa.Schema:
-        own = zip(plain_names(self.plan.schema), self.plan.schema.types, strict=True)
-        described = [field for stage in self.table_stages for field in stage.columns]
-        return pa.schema([*own, *BOOKKEEPING.items(), *described])
+    def keys(self) -> pa.Schema:
+        return pa.schema([*KEYS.items(), *(f for s in self.table_stages for f in s.columns)])
 
-    def read_file(self, task: tuple[int, Reader, Span]) -> Batches:
-        number, reader, span = task
-        origin = Origin(number, str(span.path), span.records_before)
-        for chunk in reader.chunks(span, self.plan.schema):
-            yield from self.process(chunk, origin)
+    def run(self, chunks: Iterable[Chunk], origin: Origin, task: int, folder: Path) -> Report:
+        shards = ShardWriter(folder / "shards", task)
+        keys = PartWriter(folder / "keys", self.keys, compress=False, order=task)
+        report = Report(task, shards.attempt)
+        for chunk in chunks:
+            records = len(chunk.numbers) + len(chunk.rejected)
+            report.totals["published" if origin.published else "input"] += records
+            if not self.plan.holds(chunk.kinds):
+                report.misfits |= chunk.kinds
+            if report.misfits:
+                continue
+            parts = list(self._parts(chunk, origin, report))
+            stored = [_with_extras(part, origin) for part in parts]
+            report.totals["bytes"] += sum(batch.nbytes for batch in stored)
+            ends = np.cumsum([len(batch) for batch in stored])
+            for part, rows in zip(parts, np.split(shards.write(stored), ends), strict=False):
+                keys.write(self._keys(part, rows, origin))
+        report.files = keys.close()
+        return report
 
-    def read_table(self, form: TableForm, first: Origin, tables: Iterator[pa.Table]) -> Batches:
-        """Each table has the source's columns and then the number of its partition."""
-        done = 0
-        for table in tables:
-            task = first.task + table[-1][0].as_py()
-            for batch in table.combine_chunks().to_batches():
-                numbers = range(done, done := done + batch.num_rows)
-                chunk = form.chunk(batch.columns[:-1], numbers, self.plan.schema)
-                yield from self.process(chunk, first, task)
-
-    def process(self, chunk: Chunk, origin: Origin, task: int | None = None) -> Batches:
-        tally = Counter({"bytes": chunk.batch.nbytes})
-        tally["published" if origin.published else "input"] = len(chunk.numbers) + len(
-            chunk.rejected
+    def _parts(self, chunk: Chunk, origin: Origin, report: Report) -> Iterator[_Part]:
+        """The chunk's rows as they fall, and last those that passed every stage."""
+        if chunk.rejected:
+            yield self._rejected(chunk.rejected)
+        if not len(chunk.numbers):
+            return
+        part = _Part(
+            chunk.batch, np.asarray(chunk.numbers), {"_id": self._ids(chunk, origin, report)}
         )
-        if not self.plan.holds(chunk.kinds):
-            tally.update(f"kind {json.dumps(kind)}" for kind in chunk.kinds)
-        else:
-            if chunk.rejected:
-                yield self._rejected(chunk.rejected, origin)
-            if len(chunk.numbers):
-                marks = _marks(chunk.numbers, origin, task)
-                marks["_id"] = self._ids(chunk, marks, origin, tally)
-                yield from self._staged(Rows(chunk.batch, self.options), marks, origin)
-        yield self._output({"_tally": pa.array([list(tally.items())], pa.list_(COUNT))})
-
-    def _ids(self, chunk: Chunk, marks: Columns, origin: Origin, tally: Counter[str]) -> pa.Array:
-        if not self.options.id or origin.published:
-            return chunk.hashes
-        name = columns.find(chunk.batch.schema, self.options.id)
-        ids = columns.as_text(chunk.batch, name) if name else chunk.hashes
-        if len(absent := np.flatnonzero(as_numpy(pc.equal(ids, "").fill_null(True)))):
-            tally[f"no_id {marks['_source'][absent[0]].as_py()}"] = int(
-                marks["_row"][absent[0]].as_py()
-            )
-        return ids
-
-    def _staged(self, rows: Rows, marks: Columns, origin: Origin) -> Batches:
-        """Each stage sees only the rows that are still standing."""
+        rows = Rows(part.batch, self.options)
         findings: dict[int, list[tuple[str, ...]]] = {}
         for check, stage in () if origin.published else self.row_stages:
             rows, flags = stage.apply(rows)
-            keys, reasons = as_numpy(marks["_row"]), {}
+            part, reasons = part._replace(batch=rows.batch), {}
             for flag in flags:
-                findings.setdefault(int(keys[flag.row]), []).append((check, *flag[1:]))
+                findings.setdefault(int(part.numbers[flag.row]), []).append((check, *flag[1:]))
                 if flag.action == "drop":
                     reasons.setdefault(flag.row, flag.reason)
             if reasons:
-                fallen, own = _taken(rows, marks, np.array(list(reasons)))
-                yield self._finished(
-                    fallen, own | {"_reason": pa.array(reasons.values())}, findings
-                )
-                rows, marks = _taken(rows, marks, np.delete(np.arange(len(rows)), list(reasons)))
-            if not len(rows):
-                return
+                fallen = _with_findings(part.take(np.array(list(reasons))), findings)
+                yield fallen._replace(keys=fallen.keys | {"_reason": pa.array(reasons.values())})
+                part = part.take(np.delete(np.arange(len(rows)), list(reasons)))
+                if not len(rows := Rows(part.batch, self.options)):
+                    return
         for table_stage in self.table_stages:
-            marks = marks | table_stage.describe(rows)
-        yield self._finished(rows, marks, findings)
+            part.keys.update(table_stage.describe(rows))
+        report.totals["tokens"] += len(rows.tokens.hashes) if self.table_stages else 0
+        yield _with_findings(part, findings)
 
-    def _finished(self, rows: Rows, marks: Columns, findings: dict[int, Any]) -> pa.RecordBatch:
-        own = dict(zip(plain_names(self.plan.schema), rows.batch.columns, strict=True))
-        if findings:
-            listed = [findings.get(key) for key in marks["_row"].to_pylist()]
-            own["_findings"] = pa.array(listed, pa.list_(FINDING))
-        if self.with_digests:
-            own["_digest"] = row_digests(rows.batch.drop_columns("_shape"))[:, 0].view(np.int64)
-        return self._output(own | marks)
+    def _ids(self, chunk: Chunk, origin: Origin, report: Report) -> pa.Array:
+        name = self.options.id and columns.find(chunk.batch.schema, self.options.id)
+        if not name or origin.published:
+            return chunk.hashes
+        ids = columns.as_text(chunk.batch, name)
+        absent = np.flatnonzero(as_numpy(pc.equal(ids, "").fill_null(True)))
+        if len(absent) and not report.without_id:
+            report.without_id = _sources(np.asarray(chunk.numbers)[absent[:1]], origin)[0].as_py()
+        return ids
 
-    def _rejected(self, rejected: list[Rejected], origin: Origin) -> pa.RecordBatch:
+    def _rejected(self, rejected: list[Rejected]) -> _Part:
         raws = [record.raw.rstrip(b"\r\n") for record in rejected]
-        problems = [record.problem for record in rejected]
-        findings = [(READING_CHECK, p.reason, "drop", _valid(p.detail)) for p in problems]
-        own = {
-            "_id": pa.array([xxhash.xxh3_128_hexdigest(raw) for raw in raws]),
+        found = [
+            (READING_CHECK, r.problem.reason, "drop", _valid(r.problem.detail)) for r in rejected
+        ]
+        keys = {
+            "_id": [xxhash.xxh3_128_hexdigest(raw) for raw in raws],
             "_raw": pa.array([raw.decode(errors="backslashreplace") for raw in raws]),
-            "_reason": pa.array([problem.reason for problem in problems]),
-            "_findings": pa.array([[finding] for finding in findings], pa.list_(FINDING)),
+            "_reason": [record.problem.reason for record in rejected],
+            "_findings": pa.array([[finding] for finding in found], FINDINGS),
         }
-        return self._output(_marks([record.number for record in rejected], origin, None) | own)
+        blank = columns.conformed({}, len(raws), self.plan.schema)
+        return _Part(blank, np.array([record.number for record in rejected]), keys)
 
-    def _output(self, named: Columns) -> pa.RecordBatch:
+    def _keys(self, part: _Part, rows: Array, origin: Origin) -> pa.RecordBatch:
+        named = part.keys | {
+            "_row": rows,
+            "_place": (origin.order << TASK_SHIFT) + part.numbers * origin.is_file,
+            "_published": np.full(len(rows), origin.published),
+            "_unread": np.full(len(rows), "_raw" in part.keys),
+        }
+        if self.with_digests:
+            named["_digest"] = row_digests(part.batch.drop_columns("_shape"))[:, 0].view(np.int64)
         arrays = {name: v if isinstance(v, pa.Array) else pa.array(v) for name, v in named.items()}
-        return columns.conformed(arrays, len(next(iter(arrays.values()))), self.output)
+        return columns.conformed(arrays, len(rows), self.keys)
+
+
+def _with_findings(part: _Part, findings: dict[int, Any]) -> _Part:
+    if not findings:
+        return part
+    listed = pa.array([findings.get(number) for number in part.numbers.tolist()], FINDINGS)
+    return part._replace(keys=part.keys | {"_findings": listed})
+
+
+def _with_extras(part: _Part, origin: Origin) -> pa.RecordBatch:
+    raw = part.keys.get("_raw") or pa.nulls(len(part.numbers), pa.string())
+    sourced = part.batch.append_column("_source", _sources(part.numbers, origin))
+    return sourced.append_column("_raw", raw)
+
+
+def _sources(numbers: Array, origin: Origin) -> pa.Array:
+    if not origin.is_file:
+        return pa.repeat(origin.name, len(numbers))
+    return pc.binary_join_element_wise(origin.name, pa.array(numbers).cast(pa.string()), ":")
 
 
 def _valid(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def _marks(numbers: Sequence[int], origin: Origin, task: int | None) -> Columns:
-    counted = np.asarray(numbers, np.int64)
-    key = counted - (origin.first_number or 0) + ((task or origin.task) << PLACE_BITS)
-    marks = {"_row": pa.array(key), "_published": pa.repeat(origin.published, len(key))}
-    if origin.first_number is None:
-        place = pa.repeat(origin.task << PLACE_BITS, len(key))
-        return marks | {"_place": place, "_source": pa.repeat(origin.name, len(key))}
-    source = pc.binary_join_element_wise(origin.name, pa.array(counted).cast(pa.string()), ":")
-    return marks | {"_place": marks["_row"], "_source": source}
+def read_file(row_pass: RowPass, folder: Path, task: tuple[int, int, Reader, Span]) -> Report:
+    number, order, reader, span = task
+    chunks = reader.chunks(span, row_pass.plan.schema)
+    return row_pass.run(chunks, Origin(order, str(span.path), True), number, folder)
 
 
-def _taken(rows: Rows, marks: Columns, picks: Any) -> tuple[Rows, Columns]:
-    return Rows(rows.batch.take(picks), rows.options), {n: v.take(picks) for n, v in marks.items()}
+def read_table(
+    row_pass: RowPass, folder: Path, form: TableForm, origin: Origin, task: int, batches: Batches
+) -> Report | None:
+    """Each batch has the source's columns and then the number of its partition."""
+    tables = gathered(batches)
+    if (first := next(tables, None)) is None:
+        return None
+    chunks = (
+        form.chunk(batch.columns[:-1], np.arange(len(batch)), row_pass.plan.schema)
+        for table in chain([first], tables)
+        for batch in table.combine_chunks().to_batches(BATCH_ROWS)
+    )
+    return row_pass.run(chunks, origin, task + first[-1][0].as_py(), folder)

@@ -10,8 +10,8 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 
 from lakesieve.engine import delta_log
-from lakesieve.engine.base import Written
 from lakesieve.engine.choice import open_engine
+from lakesieve.engine.parts import Written
 from lakesieve.errors import InputError
 from lakesieve.jobs import history, identity, outputs, summary
 from lakesieve.jobs.inputs import Inputs, TableInput, open_inputs, survey
@@ -53,7 +53,9 @@ def run_job(
             }
             workspace = Workspace(engine, run.scratch, settings, announce)
             held = history.published_rows(lake, engine, settings)
-            written, judged = _execute(checks, inputs, held, run, workspace)
+            keys, input_rows = _read(checks, inputs, held, workspace)
+            with workspace.engine.running():
+                written, judged = _execute(checks, inputs, held, run, workspace, keys, input_rows)
             report = {
                 "format_version": FORMAT_VERSION,
                 "run_id": run.id,
@@ -92,8 +94,10 @@ def _execute(
     held: TableInput | None,
     run: publish.Run,
     workspace: Workspace,
+    keys: Written,
+    input_rows: int,
 ) -> tuple[dict[str, Written], dict[str, Any]]:
-    rows, input_rows = _read(checks, inputs, held, workspace)
+    rows = workspace.engine.read(keys)
     workspace.announce("numbering rows")
     carried = any(table.form.shape is None for table in inputs.tables)
     rows = identity.with_unique_ids(rows, carried, workspace)
@@ -115,7 +119,7 @@ def _execute(
 
 def _read(
     checks: Sequence[Check], inputs: Inputs, held: TableInput | None, workspace: Workspace
-) -> tuple[DataFrame, int]:
+) -> tuple[Written, int]:
     workspace.announce("reading")
     everything = Inputs([*([held] if held else []), *inputs.sources])
     plan, options = everything.schema_plan(), workspace.options
@@ -124,7 +128,7 @@ def _read(
     # A JSON field may first appear after the records that the plan has seen.
     if not plan.kinds and plan.stated:
         columns.require(plan.schema, needed)
-    survey(inputs, workspace.engine)
+    survey(inputs, workspace.workers)
     stages = [(check.name, stage) for check in checks for stage in check.stages()]
     row_pass = RowPass(
         plan,
@@ -133,12 +137,12 @@ def _read(
         [stage for _, stage in stages if isinstance(stage, TableStage)],
         with_digests=held is not None,
     )
-    rows, input_rows = read_rows(everything, row_pass, workspace)
-    if len(workspace.schema) > 1:
-        columns.require(workspace.schema, needed)
+    keys, input_rows = read_rows(everything, row_pass, workspace)
+    if len(workspace.shards.schema) > 1:
+        columns.require(workspace.shards.schema, needed)
     if held:
-        history.require_same_types(held, workspace.schema)
-    return rows, input_rows
+        history.require_same_types(held, workspace.shards.schema)
+    return keys, input_rows
 
 
 def _versions(lake: Lake) -> dict[str, int]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lakesieve.engine.base import Written
+from lakesieve.engine.parts import Written
 from lakesieve.lake.tables import DATA, QUARANTINE
 from lakesieve.stages.kinds import Evidence, Outcome
 

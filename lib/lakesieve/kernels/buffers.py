@@ -13,6 +13,12 @@ def frozen(values: Array) -> Array:
     return view
 
 
+def words(count: int) -> Array:
+    """Room for 64-bit words from Arrow's pool, which reuses memory where NumPy would have the
+    system clear fresh pages for every batch."""
+    return np.frombuffer(pa.allocate_buffer(8 * max(int(count), 1)), np.uint64)[:count]
+
+
 def as_numpy(array: pa.Array | pa.ChunkedArray) -> Array:
     return frozen(array.to_numpy(zero_copy_only=False))
 

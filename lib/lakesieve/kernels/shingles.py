@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lakesieve.kernels.buffers import frozen
+from lakesieve.kernels.buffers import frozen, words
 from lakesieve.kernels.jit import GOLDEN, Array, U, kernel, mix
 from lakesieve.kernels.tokens import Tokens
 
@@ -31,7 +31,7 @@ def shingles(tokens: Tokens, segments: Segments) -> tuple[Array, Array]:
 
     A shingle never spans two texts, and a text of under five tokens is one shingle.
     """
-    hashes = np.empty(len(tokens.hashes), np.uint64)
+    hashes = words(len(tokens.hashes))
     counts = np.zeros((len(segments.starts) - 1, PARTS), np.int64)
     total = _shingles(*tokens, *segments, hashes, counts)
     return frozen(hashes[:total]), frozen(counts)

@@ -17,11 +17,17 @@ from lakesieve.kernels.alphabet import (
     UNSURE,
     alphabet,
 )
-from lakesieve.kernels.buffers import byte_spans, frozen
+from lakesieve.kernels.buffers import byte_spans, frozen, words
 from lakesieve.kernels.jit import Array, U, kernel, mix
 
 SPACE, BANG, QUOTE, OPEN, CLOSE, DOT, COLON, EQUALS, SQUARE, END_SQUARE = b" !'().:=[]"
 AFTER_FACTORIAL = tuple(b"?.=+*/)")
+
+# By 8 * last kind + this kind: does a token start, a mask of what stays, and a new token's seed.
+_LAST, _KIND = np.divmod(np.arange(64, dtype=np.uint64), U(8))
+STARTS = ((_KIND != GAP) & ((_KIND != _LAST) | (_KIND >= OPERATOR))).astype(np.uint64)
+KEEPS = STARTS - U(1)
+SEEDS = STARTS * (_KIND & U(3))
 
 
 class Tokens(NamedTuple):
@@ -34,7 +40,7 @@ class Tokens(NamedTuple):
 def tokenize(texts: pa.Array) -> Tokens:
     """Words, numbers, operators and single CJK characters, without case or sentence punctuation."""
     data, bounds = byte_spans(texts)
-    hashes = np.empty(bounds[-1] - bounds[0] + 1, np.uint64)
+    hashes = words(bounds[-1] - bounds[0] + 1)
     offsets = np.zeros(len(bounds), np.int64)
     _tokenize(data, bounds, *alphabet(), hashes, offsets)
     return Tokens(frozen(hashes[1 : offsets[-1] + 1]), frozen(offsets))
@@ -63,25 +69,25 @@ def _tokenize(
     hashes: Array,
     offsets: Array,
 ) -> None:
-    # Word ends cannot be predicted, so the loop never branches on them: each character rewrites
-    # the newest token's slot, and a gap rewrites it unchanged. Slot 0 takes a leading gap.
+    # Slot 0 of `hashes` takes a leading gap.
     count, token = U(0), U(0)
     for text in range(len(bounds) - 1):
         start, end = U(bounds[text]), U(bounds[text + 1])
         at, last, first_count = start, U(GAP), count
         while at < end:
-            code, here = U(data[at]), at
-            if code < U(128):
+            code = U(data[at])
+            kind = U(kinds[code])
+            if code < U(128) and kind < U(MARK):
                 at += U(1)
             else:
-                code, at = code_point(data, at)
+                here = at
+                code, at = (code, at + U(1)) if code < U(128) else code_point(data, at)
                 if code >= U(TABLE_SIZE):
                     count += U(1)
                     hashes[count] = token = mix(code) << U(2) | U(LETTER)
                     last = U(SOLO)
                     continue
-            kind = U(kinds[code])
-            if kind >= U(MARK):
+                kind = U(kinds[code])
                 if kind == U(UNSURE):
                     kind = U(_kind_in_context(data, start, here, at, end, code, last, kinds))
                     if kind == U(GAP) or kind == U(MARK):
@@ -90,11 +96,13 @@ def _tokenize(
                     if last != U(GAP):
                         hashes[count] = token = token * factors[code] + terms[code]
                     continue
-            starts = U((kind != U(GAP)) & ((kind != last) | (kind >= U(OPERATOR))))
-            count += starts
-            token = (token & (starts - U(1))) | (kind & U(3) & (U(0) - starts))
-            hashes[count] = token = token * factors[code] + terms[code]
-            last = kind
+            # Word ends cannot be predicted, so nothing branches on them: each character rewrites
+            # the newest token's slot, and a gap rewrites it unchanged.
+            turn = last * U(8) + kind
+            count += STARTS[turn]
+            factor = factors[code]
+            token = token * (factor & KEEPS[turn]) + (SEEDS[turn] * factor + terms[code])
+            hashes[count], last = token, kind
         if count == first_count:
             whole = _without_spaces(data, start, end)
             if whole:

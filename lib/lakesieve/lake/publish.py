@@ -10,7 +10,6 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -18,8 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from lakesieve.engine import delta_log
-from lakesieve.engine.base import Engine, Written
+from lakesieve.engine.base import Engine
 from lakesieve.engine.delta_log import Commit
+from lakesieve.engine.parts import Written
 from lakesieve.lake.folder import SUMMARY, Lake
 from lakesieve.lake.tables import BY_RUN, DATA, TABLES, Table
 
@@ -66,11 +66,9 @@ def publish(
     run: Run, engine: Engine, tables: dict[str, Written], summary: dict[str, Any], append: bool
 ) -> None:
     _stage(run, summary)
-    # On Spark most of a commit is waiting for small jobs, so they overlap well.
-    with ThreadPoolExecutor() as pool:
-        commits = [pool.submit(engine.commit, tables[t.name], run.next_commit(t)) for t in BY_RUN]
-    for commit in commits:
-        commit.result()
+    for table in BY_RUN:
+        delta_log.commit_files(tables[table.name], run.next_commit(table))
+    # Users set their own Delta features on `data`, so it gets the engine's own writer.
     if summary["published"]:
         engine.commit(tables[DATA.name], run.next_commit(DATA, overwrite=not append))
     _finish(run)

@@ -7,8 +7,8 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakesieve.engine.base import Batches, Stash
-from lakesieve.engine.parts import gathered
+from lakesieve.engine.base import Stash
+from lakesieve.engine.parts import Batches, gathered
 from lakesieve.kernels import buckets
 from lakesieve.kernels.buffers import as_numpy, blob_words, blobs, frozen
 from lakesieve.kernels.components import components
@@ -28,7 +28,7 @@ def candidate_groups(rows: DataFrame, bands: int, workspace: Workspace) -> Stash
     reducers = max(min(keys // KEYS_IN_REDUCER[0], 256), keys // KEYS_IN_REDUCER[1]) + 1
     pack = partial(_pack, reducers)
     packed = workspace.engine.map_batches(rows.select("_row", "_bands"), pack, PACKED)
-    links = workspace.map_groups(packed, _link, LINKS)
+    links = workspace.map_groups(packed, reducers, _link, LINKS)
     if keys <= LINKS_IN_TASK:
         return workspace.stash(_connected_at_once(links, workspace))
     return workspace.stash(connected(workspace.stash(links), workspace))
@@ -42,9 +42,9 @@ def _pack(reducers: int, batches: Batches) -> Batches:
         yield packed.filter(np.diff(offsets) > 0) if (np.diff(offsets) == 0).any() else packed
 
 
-def _link(table: pa.Table) -> pa.RecordBatch:
+def _link(table: pa.Table) -> Batches:
     found = buckets.links(frozen(blob_words(table["pairs"]).reshape(-1, 2)))
-    return pa.record_batch([found[:, 0], found[:, 1]], schema=LINKS)
+    yield pa.record_batch([found[:, 0], found[:, 1]], schema=LINKS)
 
 
 def connected(links: Stash, workspace: Workspace, turn: int = 0) -> DataFrame:
@@ -70,9 +70,9 @@ def connected(links: Stash, workspace: Workspace, turn: int = 0) -> DataFrame:
 
 
 def _connected_at_once(links: DataFrame, workspace: Workspace) -> DataFrame:
-    return workspace.map_groups(links.withColumn("_task", F.lit(0)), _components, GROUPS)
+    return workspace.map_groups(links.withColumn("_task", F.lit(0)), 1, _components, GROUPS)
 
 
-def _components(links: pa.Table) -> pa.RecordBatch:
+def _components(links: pa.Table) -> Batches:
     found = components(as_numpy(links["left"]), as_numpy(links["right"]))
-    return pa.record_batch(list(found), schema=GROUPS)
+    yield pa.record_batch(list(found), schema=GROUPS)

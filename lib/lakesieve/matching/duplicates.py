@@ -26,7 +26,7 @@ def duplicates(
     if groups.rows:
         workspace.announce("comparing similar rows")
         pieces = bounded(groups.frame, rows, max_group_tokens, workspace)
-        near = workspace.stash(verified(rows, pieces, threshold, workspace)).frame
+        near = verified(rows, pieces, threshold, workspace)
 
     found = near.unionByName(_naming_keepers(copies, near))
     return found.unionByName(_rival_answers(distinct, near, workspace))

@@ -14,9 +14,9 @@ CUT_REASON = "group_cut"
 def bounded(groups: DataFrame, rows: DataFrame, limit: int, workspace: Workspace) -> DataFrame:
     """The groups, with `_cut` for rows of one that was cut and `_guest` for a leader's copies."""
     whole = groups.withColumns({"_cut": F.lit(False), "_guest": F.lit(False)})
-    if workspace.size <= limit:
+    if workspace.tokens <= limit:
         return whole
-    members = workspace.among(rows.select("_row", "_tokens", "_nearby", *RANKED_BY), groups)
+    members = groups.join(rows.select("_row", "_tokens", "_nearby", *RANKED_BY), "_row")
     sizes = members.groupBy("_group").agg(F.sum("_tokens").alias("total"))
     large = workspace.stash(sizes.where(F.col("total") > limit))
     if not large.rows:

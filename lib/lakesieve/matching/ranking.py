@@ -19,14 +19,15 @@ def best_first() -> list[Column]:
 
 def followers(rows: DataFrame, *keys: str) -> DataFrame:
     """Each new row that shares its keys with a better one, and the best row with those keys."""
+    # Counting first spares the sort nearly all rows.
+    shared = rows.groupBy(*keys).count().where(F.col("count") > 1).drop("count")
     group = Window.partitionBy(*keys).orderBy(*best_first())
-    led = rows.select(
+    led = shared.join(rows, list(keys)).select(
         "_row",
         "_id",
         "_published",
+        F.row_number().over(group).alias("rank"),
         F.first("_row").over(group).alias("related_row"),
         F.first("_id").over(group).alias("related_id"),
     )
-    return led.where((F.col("_row") != F.col("related_row")) & ~F.col("_published")).drop(
-        "_published"
-    )
+    return led.where((F.col("rank") > 1) & ~F.col("_published")).drop("rank", "_published")

@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakesieve.engine.base import Batches
-from lakesieve.engine.parts import gathered
+from lakesieve.engine.parts import Batches
 from lakesieve.kernels.buffers import as_numpy, blob_words, blobs, frozen, offsets_of
 from lakesieve.kernels.jit import Array
 from lakesieve.kernels.matches import GAVE_UP, Rules, Sets, first_matches
@@ -20,15 +19,15 @@ from lakesieve.matching.ranking import RANKED_BY, RANKING
 from lakesieve.records.columns import conformed
 from lakesieve.records.options import Reading
 from lakesieve.stages.kinds import MATCHES
-from lakesieve.stages.rows import plain_names, rows_from
+from lakesieve.stages.rows import Rows
+from lakesieve.stages.shards import Shards
 from lakesieve.stages.workspace import Workspace
 
 CAP_REASON = "comparison_cap"
-BYTES_IN_TASK = 32 << 20
-CARRIED = ["_task", "_group", "_row", "_cut", "_guest", *RANKED_BY]
+TOKENS_IN_TASK = 16_000_000
 SHINGLED = pa.schema(
     {
-        **dict.fromkeys(["_task", "_group", "_row", "_place", "leeway"], pa.int64()),
+        **dict.fromkeys(["_group", "_row", "_place", "leeway"], pa.int64()),
         **dict.fromkeys(["_cut", "_guest", "_published"], pa.bool_()),
         **dict.fromkeys(["shingles", "counts", "facts"], pa.binary()),
         "_merit": pa.float64(),
@@ -41,31 +40,29 @@ def verified(
     rows: DataFrame, groups: DataFrame, threshold: float, workspace: Workspace
 ) -> DataFrame:
     """Findings for the near duplicates among the groups, and for similar rows that must stay."""
-    tasks = max(workspace.engine.slots, workspace.size // BYTES_IN_TASK)
-    assigned = groups.withColumn("_task", F.pmod(F.xxhash64("_group"), F.lit(tasks)))
-    names = plain_names(workspace.schema)
-    members = workspace.among(rows.select("_row", *RANKED_BY, *names), assigned)
-    shingle = partial(_shingle, workspace.schema, workspace.options)
-    shingled = workspace.engine.map_batches(members, shingle, SHINGLED)
-    return workspace.map_groups(shingled, partial(_settle, threshold), MATCHES)
+    tasks = workspace.tokens // TOKENS_IN_TASK + 1
+    members, runs = workspace.by_shard(groups.join(rows.select("_row", *RANKED_BY), "_row"))
+    shingle = partial(_shingle, workspace.shards, workspace.options)
+    shingled = workspace.stash_groups(members, runs, shingle, SHINGLED).frame
+    assigned = shingled.withColumn("_task", F.pmod(F.xxhash64("_group"), F.lit(tasks)))
+    return workspace.stash_groups(assigned, tasks, partial(_settle, threshold), MATCHES).frame
 
 
-def _shingle(schema: pa.Schema, options: Reading, batches: Batches) -> Batches:
-    for table in gathered(batches):
-        for batch in table.combine_chunks().to_batches():
-            features = Features(rows_from(batch, schema, options))
-            hashes, counts = features.shingles
-            each = np.arange(batch.num_rows + 1)
-            made = {
-                "shingles": blobs(hashes, offsets_of(counts.sum(axis=1))),
-                "counts": blobs(counts, each),
-                "facts": blobs(features.facts, each),
-                "leeway": features.leeway(),
-            }
-            yield pa.record_batch({name: batch[name] for name in CARRIED} | made)
+def _shingle(shards: Shards, options: Reading, members: pa.Table) -> Batches:
+    for keys, text in shards.fetch(members):
+        features = Features(Rows(text.select(range(len(shards.schema))), options))
+        hashes, counts = features.shingles
+        each = np.arange(keys.num_rows + 1)
+        made = {
+            "shingles": blobs(hashes, offsets_of(counts.sum(axis=1))),
+            "counts": blobs(counts, each),
+            "facts": blobs(features.facts, each),
+            "leeway": features.leeway(),
+        }
+        yield pa.record_batch({name: keys[name] for name in keys.schema.names} | made)
 
 
-def _settle(threshold: float, table: pa.Table) -> pa.RecordBatch:
+def _settle(threshold: float, table: pa.Table) -> Batches:
     sets = Sets(blob_words(table["shingles"]), offsets_of(blob_words(table["counts"])))
     facts = blob_words(table["facts"]).reshape(-1, len(FACTS))
     group, variant = as_numpy(table["_group"]), combined(facts)
@@ -96,7 +93,7 @@ def _settle(threshold: float, table: pa.Table) -> pa.RecordBatch:
         _findings(table, np.flatnonzero(left & (keepers == GAVE_UP)), CAP_REASON),
         _findings(table, np.flatnonzero(left & as_numpy(table["_cut"])), CUT_REASON),
     ]
-    return pa.concat_batches(found)
+    yield pa.concat_batches(found)
 
 
 def _changes(values: Array) -> Array:

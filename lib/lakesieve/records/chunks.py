@@ -1,46 +1,27 @@
 """What every reader gives: a bounded run of records, as columns."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
 from lakesieve.kernels.digests import hex_text, row_digests
-from lakesieve.records import columns, files, json_text
+from lakesieve.kernels.jit import Array
+from lakesieve.records import columns, json_text
 from lakesieve.records.layouts import Layout
 from lakesieve.records.problems import Rejected
-
-Item = TypeVar("Item", bound=tuple[Any, ...])
 
 
 @dataclass
 class Chunk:
     # The run's columns, `_shape` last.
     batch: pa.RecordBatch
-    numbers: Sequence[int]
+    numbers: Sequence[int] | Array
     hashes: pa.Array
     rejected: list[Rejected] = field(default_factory=list)
     # Each (column, kind of JSON value) met. One that the schema does not hold means reading again.
     kinds: set[tuple[str, str]] = field(default_factory=set)
-
-
-def grouped(records: Iterable[Item | Rejected]) -> Iterator[tuple[list[Item], list[Rejected]]]:
-    """Runs of records, each of which has its raw bytes second, small enough to hold at once."""
-    good: list[Item] = []
-    bad: list[Rejected] = []
-    size = 0
-    for record in records:
-        if isinstance(record, Rejected):
-            bad.append(record)
-        else:
-            good.append(record)
-        size += len(record[1]) + files.BATCH_BYTES // files.BATCH_ROWS // 2
-        if size >= files.BATCH_BYTES:
-            yield good, bad
-            good, bad, size = [], [], 0
-    if good or bad:
-        yield good, bad
 
 
 def shape_of(layout: Layout, keys: Sequence[str], names: Sequence[str | None]) -> dict[str, Any]:
@@ -73,7 +54,9 @@ class TableForm:
             shape["chat_columns"] = layout.chat
         return cls(pa.schema(zip(names, schema.types, strict=True)), json_text.dumps(shape))
 
-    def chunk(self, arrays: Sequence[pa.Array], numbers: Sequence[int], run: pa.Schema) -> Chunk:
+    def chunk(
+        self, arrays: Sequence[pa.Array], numbers: Sequence[int] | Array, run: pa.Schema
+    ) -> Chunk:
         own = pa.schema([(f.name, columns.storable(f.type)) for f in self.schema])
         source = columns.conformed(dict(zip(own.names, arrays, strict=True)), len(numbers), own)
         named = dict(zip(own.names, source.columns, strict=True))

@@ -16,10 +16,10 @@ from lakesieve.records.problems import (
     decoded,
     oversized,
 )
+from lakesieve.records.runs import Parsed
 
 SEPARATORS = ",\t;|"
 MAX_TITLE_LINES = 30
-Cells = tuple[int, bytes, list[str]]
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def _is_known(header: Header, options: Reading) -> bool:
     return True
 
 
-def records(span: Span, header: Header) -> Iterator[Cells | Rejected]:
+def records(span: Span, header: Header) -> Iterator[Parsed | Rejected]:
     """The rows under the header, numbered from 1. Rows with nothing in them are not records."""
     csv.field_size_limit(MAX_RECORD_BYTES)
     numbers, width = count(1), len(header.names)

@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -12,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from lakesieve.errors import InputError
-from lakesieve.records.problems import MAX_RECORD_BYTES, Rejected, oversized
+from lakesieve.records.problems import MAX_RECORD_BYTES, oversized
+from lakesieve.records.runs import BATCH_BYTES, BATCH_ROWS, Records
 
 FORMATS = {
     **dict.fromkeys([".json", ".jsonl", ".ndjson", ".jsonlines"], "json"),
@@ -22,8 +24,6 @@ FORMATS = {
 }
 CODECS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 BLOCK_BYTES = 16 << 20
-BATCH_BYTES = 8 << 20
-BATCH_ROWS = 1 << 15
 BOM = b"\xef\xbb\xbf"
 
 
@@ -73,24 +73,33 @@ def naming_errors(path: Path) -> Iterator[None]:
         raise InputError(f"cannot read {path}: {error}") from None
 
 
-def lines(span: Span) -> Iterator[tuple[int, bytes] | Rejected]:
-    """The non-blank lines that start in the span, each with its line number in the file."""
+def lines(span: Span, size: int = BATCH_BYTES) -> Iterator[Records]:
+    """The non-blank lines that start in the span, numbered as in the file."""
     with opened(span) as file:
-        number, left = span.records_before, float("inf")
-        if span.end is not None:
-            if span.start:
-                file.seek(span.start - 1)
-                number += len(file.readline(span.end - span.start + 1)) > 1
-            left = span.end - file.tell()
-        while left > 0 and (line := file.readline(MAX_RECORD_BYTES + 2)):
-            number += 1
-            left -= len(line)
-            if len(line) > MAX_RECORD_BYTES + 1:
-                yield oversized(number, line)
-                while not line.endswith(b"\n") and (line := file.readline(BLOCK_BYTES)):
-                    left -= len(line)
-            elif not line.isspace():
-                yield number, line
+        number, end = span.records_before + 1, span.end
+        if span.start and end:
+            file.seek(span.start - 1)
+            number += len(file.readline(end - span.start + 1)) > 1
+        while block := file.read(min(size, max(end - file.tell(), 0)) if end else size):
+            raws = block.split(b"\n")
+            last = raws.pop()
+            # A line longer than a block always reaches a block's end, so only this one can be huge.
+            last = last and (last + file.readline(MAX_RECORD_BYTES + 2 - len(last)))
+            too_long = len(last) > MAX_RECORD_BYTES + 1
+            raws += [last] if last and not too_long else []
+            for start in range(0, len(raws), BATCH_ROWS):
+                yield _filled(number + start, raws[start : start + BATCH_ROWS])
+            number += len(raws) + too_long
+            if too_long:
+                yield Records(rejected=[oversized(number - 1, last)])
+                while last and not last.endswith(b"\n"):
+                    last = file.readline(BATCH_BYTES)
+
+
+def _filled(first: int, raws: list[bytes]) -> Records:
+    filled = list(map(bytes.strip, raws))
+    numbers = range(first, first + len(raws))
+    return Records(list(compress(numbers, filled)), list(compress(raws, filled)))
 
 
 def blocks(size: int) -> range:

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import count, islice, repeat
 from typing import Any, TextIO
 
 from lakesieve.errors import InputError
@@ -17,8 +17,8 @@ from lakesieve.records.problems import (
     oversized,
     too_deep,
 )
+from lakesieve.records.runs import Parsed, Records
 
-Parsed = tuple[int, bytes, Any]
 BETWEEN = re.compile(r"[\s,\]\ufeff]*")
 FIRST_KEY = re.compile(r'\{\s*("(?:[^"\\]|\\.){0,200}")')
 WINDOW = 1 << 20
@@ -39,17 +39,9 @@ def is_line_file(span: Span) -> bool:
     return first.lstrip().startswith(b"{") and len(first.strip()) > 1 and second[:1] in b"{"
 
 
-def line_records(span: Span) -> Iterator[Parsed | Rejected]:
-    for line in files.lines(span):
-        if isinstance(line, Rejected):
-            yield line
-            continue
-        number, raw = line
-        try:
-            # Joining files leaves their byte-order marks at the start of lines.
-            yield number, raw, json_text.loads(raw.removeprefix(files.BOM))
-        except UnreadableError as problem:
-            yield Rejected(number, raw, problem)
+def parsed_lines(run: Records) -> Records:
+    # Joining files leaves their byte-order marks at the start of lines.
+    return run.parsed(json_text.loads, map(bytes.removeprefix, run.raws, repeat(files.BOM)))
 
 
 def stream_records(span: Span) -> Iterator[Parsed | Rejected]:

@@ -4,6 +4,8 @@ Scalars become typed columns and anything nested stays JSON text, so no row gain
 """
 
 from dataclasses import dataclass
+from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -11,10 +13,10 @@ import xxhash
 
 from lakesieve.records import chats, columns, json_text, layouts
 from lakesieve.records.chunks import Chunk, shape_of
-from lakesieve.records.json_files import Parsed
 from lakesieve.records.layouts import Layout, folded
 from lakesieve.records.options import Reading
-from lakesieve.records.problems import MAX_COLUMNS, MAX_NESTING, Rejected, UnreadableError
+from lakesieve.records.problems import MAX_COLUMNS, MAX_NESTING, UnreadableError
+from lakesieve.records.runs import Records
 
 KINDS = {type(None): "null", bool: "bool", int: "int", float: "float", str: "text"}
 
@@ -43,26 +45,36 @@ class RowMaker:
         self.plans: dict[tuple[Any, ...], _Plan] = {}
         self.kinds: dict[tuple[str, str], None] = {}
 
-    def chunk(self, records: list[Parsed], rejected: list[Rejected]) -> Chunk:
+    def chunk(self, records: Records) -> Chunk:
         self.plans, self.kinds = {}, {}
-        rows, shapes, numbers, hashes = [], [], [], []
-        for number, raw, record in records:
-            try:
-                row, shape = self.row(record, raw)
-                digest = xxhash.xxh3_128_hexdigest(json_text.canonical(record))
-            except UnreadableError as problem:
-                rejected.append(Rejected(number, raw, problem))
-            except UnicodeEncodeError:
-                problem = UnreadableError("bad_bytes", "a \\u escape is half of a character")
-                rejected.append(Rejected(number, raw, problem))
-            else:
-                rows.append(row)
-                shapes.append(shape)
-                numbers.append(number)
-                hashes.append(digest)
+        if (shape := self.shared_shape(records)) and (hashes := _hashes(records.values)):
+            rows, shapes = records.values, [shape] * len(hashes)
+        else:
+            records = records.parsed(self.hashed_row, records.values, records.raws)
+            rows, shapes, hashes = ([made[at] for made in records.values] for at in range(3))
         arrays = [self.column(field, rows) for field in list(self.schema)[:-1]]
         batch = pa.record_batch([*arrays, pa.array(shapes, pa.string())], schema=self.schema)
-        return Chunk(batch, numbers, pa.array(hashes, pa.string()), rejected, set(self.kinds))
+        ids = pa.array(hashes, pa.string())
+        return Chunk(batch, records.numbers, ids, records.rejected, set(self.kinds))
+
+    def shared_shape(self, records: Records) -> str | None:
+        """Flat records that are all alike are rows already, and need no work one by one."""
+        values = records.values
+        if set(map(type, values)) != {dict} or len(set(map(tuple, values))) > 1:
+            return None
+        if any(len(set(map(type, map(itemgetter(key), values)))) > 1 for key in values[0]):
+            return None
+        try:
+            row, shape = self.row(values[0], records.raws[0])
+        except (UnreadableError, UnicodeEncodeError):
+            return None
+        return shape if row is values[0] else None
+
+    def hashed_row(self, record: Any, raw: bytes) -> tuple[dict[str, Any], str, str]:
+        try:
+            return *self.row(record, raw), xxhash.xxh3_128_hexdigest(json_text.canonical(record))
+        except UnicodeEncodeError:
+            raise UnreadableError("bad_bytes", "a \\u escape is half of a character") from None
 
     def row(self, record: Any, raw: bytes) -> tuple[dict[str, Any], str]:
         if type(record) is not dict:
@@ -135,7 +147,7 @@ class RowMaker:
 
     def column(self, field: pa.Field, rows: list[dict[str, Any]]) -> pa.Array:
         name = field.name
-        values = [row.get(name) for row in rows]
+        values = list(map(dict.get, rows, repeat(name)))
         if (name, "nan") in self.kinds:
             values = [json_text.as_float(v) if type(v) is json_text.Raw else v for v in values]
         try:
@@ -147,6 +159,13 @@ class RowMaker:
                 self.kinds[name, "json"] = None
             self.kinds[name, "null"] = None
             return pa.nulls(len(rows), field.type)
+
+
+def _hashes(records: list[Any]) -> list[str]:
+    try:
+        return list(map(xxhash.xxh3_128_hexdigest, map(json_text.canonical, records)))
+    except UnicodeEncodeError:
+        return []
 
 
 def _layout(record: dict[str, Any], options: Reading, whole: bool) -> Layout:

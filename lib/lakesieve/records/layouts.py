@@ -26,6 +26,10 @@ CONTEXT = ("tools", "functions", "image", "images", "audio", "audios", "video", 
 NAMES = {"instruction": "alpaca", "prompt": "prompt_completion", "input": "prompt_completion"}
 
 
+class LayoutError(UnreadableError):
+    """The names of a record's fields do not say where its text is."""
+
+
 @dataclass(frozen=True)
 class Layout:
     name: str
@@ -51,15 +55,15 @@ def recognise(names: Iterable[str], options: Reading, whole_pairs: bool = False)
     if options.text:
         text = tuple(filter(None, (fields.first(folded(name)) for name in options.text)))
         if not text:
-            raise UnreadableError("no_text", f"no field {options.text[0]}; {fields}")
+            raise LayoutError("no_text", f"no field {options.text[0]}; {fields}")
         return _document(text, given_label or fields.first(*LABELS))
     if layout := _chat(fields, given_label or fields.first(*VERDICTS), whole_pairs):
         return layout
     if field := fields.first(*TEXTS):
         return _document((field,), given_label or fields.first(*LABELS))
     if fields.first(*PROMPTS):
-        raise UnreadableError("no_answer", f"a prompt with no answer; {fields}")
-    raise UnreadableError("unknown_layout", f"no known layout; {fields}")
+        raise LayoutError("no_answer", f"a prompt with no answer; {fields}")
+    raise LayoutError("unknown_layout", f"no known layout; {fields}")
 
 
 class _Fields:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, islice
+from itertools import accumulate, islice, repeat
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,14 +10,22 @@ import pyarrow.parquet as pq
 
 from lakesieve.errors import InputError
 from lakesieve.records import columns, csv_files, files, json_files, layouts
-from lakesieve.records.chunks import Chunk, TableForm, grouped
+from lakesieve.records.chunks import Chunk, TableForm
 from lakesieve.records.files import Span
 from lakesieve.records.json_rows import RowMaker
+from lakesieve.records.layouts import LayoutError
 from lakesieve.records.options import Reading
-from lakesieve.records.problems import MAX_RECORD_BYTES, Rejected, UnreadableError, decoded
-from lakesieve.records.problems import oversized
+from lakesieve.records.problems import (
+    MAX_RECORD_BYTES,
+    Rejected,
+    UnreadableError,
+    decoded,
+    oversized,
+)
+from lakesieve.records.runs import BATCH_BYTES, BATCH_ROWS, Parsed, Records, grouped
 
 SAMPLED_RECORDS = 200
+SAMPLED_BYTES = 1 << 16
 SEARCHED_RECORDS = 10_000
 
 
@@ -56,21 +64,33 @@ class Reader:
 class JsonReader(Reader):
     by_line: bool
 
-    def records(self, span: Span) -> Iterator[json_files.Parsed | Rejected]:
-        return (json_files.line_records if self.by_line else json_files.stream_records)(span)
+    def records(self, span: Span) -> Iterator[Records]:
+        if self.by_line:
+            return map(json_files.parsed_lines, files.lines(span))
+        return grouped(json_files.stream_records(span))
+
+    def first_records(self) -> Iterator[Parsed | Rejected]:
+        """One at a time, so that sampling parses no more than it looks at."""
+        if not self.by_line:
+            yield from json_files.stream_records(self.whole)
+            return
+        for run in files.lines(self.whole, SAMPLED_BYTES):
+            parsed = json_files.parsed_lines(run)
+            yield from zip(parsed.numbers, parsed.raws, parsed.values, strict=True)
+            yield from parsed.rejected
 
     def kinds(self) -> list[tuple[str, str]]:
         maker = RowMaker(pa.schema([]), self.options)
         unknown = None
-        for seen, record in enumerate(islice(self.records(self.whole), SEARCHED_RECORDS)):
+        for seen, record in enumerate(islice(self.first_records(), SEARCHED_RECORDS)):
             if maker.plans and seen >= SAMPLED_RECORDS:
                 break
             try:
                 if not isinstance(record, Rejected):
-                    maker.row(record[2], record[1])
-            except UnreadableError as problem:
-                unknown = unknown or (problem if "fields found" in problem.detail else None)
-            except UnicodeEncodeError:
+                    maker.hashed_row(record[2], record[1])
+            except LayoutError as problem:
+                unknown = unknown or problem
+            except UnreadableError:
                 continue
         if unknown and not maker.plans:
             raise unknown_layout(str(self.whole.path), unknown)
@@ -80,9 +100,7 @@ class JsonReader(Reader):
         return self.block_spans(line_counts) if self.by_line else [self.whole]
 
     def chunks(self, span: Span, schema: pa.Schema) -> Iterator[Chunk]:
-        maker = RowMaker(schema, self.options)
-        for records, rejected in grouped(self.records(span)):
-            yield maker.chunk(records, rejected)
+        return map(RowMaker(schema, self.options).chunk, self.records(span))
 
 
 @dataclass(frozen=True)
@@ -92,14 +110,9 @@ class TableReader(Reader):
     def fields(self) -> list[pa.Field]:
         return list(self.form.schema)
 
-    def text_chunks(
-        self, records: Iterator[csv_files.Cells | Rejected], schema: pa.Schema
-    ) -> Iterator[Chunk]:
-        for rows, rejected in grouped(records):
-            width = range(len(self.form.schema))
-            arrays = [pa.array([row[2][at] for row in rows], pa.string()) for at in width]
-            chunk = self.form.chunk(arrays, [row[0] for row in rows], schema)
-            yield replace(chunk, rejected=rejected)
+    def text_chunk(self, records: Records, cells: list[list[str]], schema: pa.Schema) -> Chunk:
+        arrays = [pa.array(column, pa.string()) for column in cells]
+        return replace(self.form.chunk(arrays, records.numbers, schema), rejected=records.rejected)
 
 
 @dataclass(frozen=True)
@@ -107,7 +120,9 @@ class CsvReader(TableReader):
     header: csv_files.Header
 
     def chunks(self, span: Span, schema: pa.Schema) -> Iterator[Chunk]:
-        return self.text_chunks(csv_files.records(span, self.header), schema)
+        for run in grouped(csv_files.records(span, self.header)):
+            cells = [[row[at] for row in run.values] for at in range(len(self.header.names))]
+            yield self.text_chunk(run, cells, schema)
 
 
 @dataclass(frozen=True)
@@ -116,25 +131,21 @@ class TextReader(TableReader):
         return self.block_spans(line_counts) if self.options.plain_text == "lines" else [self.whole]
 
     def chunks(self, span: Span, schema: pa.Schema) -> Iterator[Chunk]:
-        return self.text_chunks(self.records(span), schema)
-
-    def records(self, span: Span) -> Iterator[csv_files.Cells | Rejected]:
         by_line = self.options.plain_text == "lines"
-        for piece in files.lines(span) if by_line else [_whole_file(span)]:
-            if isinstance(piece, Rejected):
-                yield piece
-                continue
-            number, raw = piece
-            try:
-                yield number, raw, [decoded(raw.rstrip(b"\r\n") if by_line else raw)]
-            except UnreadableError as problem:
-                yield Rejected(number, raw, problem)
+        for run in files.lines(span) if by_line else [_whole_file(span)]:
+            texts = map(bytes.rstrip, run.raws, repeat(b"\r\n" if by_line else b""))
+            parsed = run.parsed(decoded, texts)
+            yield self.text_chunk(parsed, [parsed.values], schema)
 
 
-def _whole_file(span: Span) -> tuple[int, bytes] | Rejected:
+def _whole_file(span: Span) -> Records:
     with files.opened(span) as file:
         raw = file.read(MAX_RECORD_BYTES + 1)
-    return oversized(1, raw) if len(raw) > MAX_RECORD_BYTES else (1, raw)
+    return (
+        Records(rejected=[oversized(1, raw)])
+        if len(raw) > MAX_RECORD_BYTES
+        else Records([1], [raw])
+    )
 
 
 @dataclass(frozen=True)
@@ -156,7 +167,7 @@ class ParquetReader(TableReader):
             groups = range(span.start, span.end or 0)
             sizes = [file.metadata.row_group(group) for group in groups]
             row_bytes = max(size.total_byte_size / max(size.num_rows, 1) for size in sizes)
-            rows = int(min(files.BATCH_ROWS, files.BATCH_BYTES / max(row_bytes, 1) + 1))
+            rows = int(min(BATCH_ROWS, BATCH_BYTES / max(row_bytes, 1) + 1))
             for batch in file.iter_batches(rows, list(groups), use_threads=False):
                 batch.validate(full=True)
                 yield self.form.chunk(batch.columns, range(number, number + len(batch)), schema)

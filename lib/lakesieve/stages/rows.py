@@ -42,14 +42,3 @@ class Rows:
     @cached_property
     def tokens(self) -> Tokens:
         return tokenize(self.content.texts)
-
-
-def plain_names(schema: pa.Schema) -> list[str]:
-    """What the source's columns are called inside the engine, where a dot or a backtick in a
-    name would be syntax, and a name like `_row` would collide."""
-    return [f"c{number}" for number in range(len(schema) - 1)] + ["_shape"]
-
-
-def rows_from(batch: pa.RecordBatch, schema: pa.Schema, options: Reading) -> Rows:
-    own = batch.select(plain_names(schema)).rename_columns(schema.names)
-    return Rows(own.cast(schema), options)

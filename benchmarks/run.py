@@ -1,0 +1,154 @@
+"""Times lakesieve beside its peers: whole processes, in turn, on the same files.
+
+python benchmarks/run.py [CASE...] [--repeats 3] [--corpus FILE]
+"""
+
+import argparse
+import multiprocessing
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from corpus import write_corpus
+from deltalake import DeltaTable
+
+from lakesieve.engine import spark
+
+ROOT = Path(__file__).resolve().parents[1]
+WORK = ROOT / "build" / "bench"
+OUT = WORK / "out"
+BIN = Path(sys.executable).parent
+PEERS = ROOT / "benchmarks" / "peers"
+ENVIRONMENT = {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}", "DO_NOT_TRACK": "1"}
+Command = Callable[[Path], list[object]]
+
+
+def cli(job: str) -> Command:
+    return lambda source: [BIN / "lakesieve", job, source, "--out", OUT]
+
+
+def python_api(source: Path) -> list[object]:
+    script = "import sys, lakesieve; lakesieve.curate(*sys.argv[1:])"
+    return [sys.executable, "-c", script, source, OUT]
+
+
+def daft(source: Path) -> list[object]:
+    return [ROOT / "build" / "peers" / "bin" / "python", PEERS / "daft_minhash.py", source, OUT]
+
+
+def submit(*arguments: object) -> list[object]:
+    """Both sides get the same Spark, with the settings that lakesieve picks for one machine."""
+    settings = spark.DELTA | spark.PRIVATE | spark.LOCAL | spark.delta_jars()
+    flags = [part for key, value in settings.items() for part in ("--conf", f"{key}={value}")]
+    return [
+        BIN / "spark-submit",
+        "--master",
+        "local[*]",
+        "--driver-memory",
+        "6g",
+        *flags,
+        *arguments,
+    ]
+
+
+def spark_dedup(source: Path) -> list[object]:
+    return submit(ROOT / "jobs" / "run_dedup.py", source, "--out", OUT)
+
+
+def spark_ml(source: Path) -> list[object]:
+    return submit(PEERS / "spark_minhash.py", source, OUT)
+
+
+@dataclass(frozen=True)
+class Case:
+    file: str
+    megabytes: float
+    words: int
+    # The last tool is the one that the others are compared with.
+    tools: dict[str, Command]
+
+
+CASES = {
+    "parquet": Case("documents.parquet", 1000, 400, {"dedup": cli("dedup"), "Daft": daft}),
+    "jsonl": Case("documents.jsonl", 1000, 400, {"dedup": cli("dedup"), "Daft": daft}),
+    "spark": Case("quarter.jsonl", 250, 400, {"dedup": spark_dedup, "MinHashLSH": spark_ml}),
+    "small": Case("small.jsonl", 0.92, 150, {"curate": cli("curate"), "Python": python_api}),
+}
+
+
+def timed(command: list[object]) -> tuple[float, float]:
+    """Seconds, and the peak resident gigabytes of the largest process."""
+    shutil.rmtree(OUT, ignore_errors=True)
+    with (WORK / "log.txt").open("wb") as log:
+        started = time.perf_counter()
+        child = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=ENVIRONMENT)
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"{command[0]} failed: see {log.name}")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return time.perf_counter() - started, usage.ru_maxrss * unit / 1e9
+
+
+def elsewhere(function: Callable[..., Any], *arguments: object) -> Any:
+    """In a process of its own, since a child's peak memory starts from its parent's."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def count_kept() -> str:
+    table = DeltaTable(OUT / "data" if (OUT / "data").exists() else OUT)
+    ids = pa.table(table.scan(columns=["id"]))["id"].cast(pa.string())
+    return f"{len(ids):,} | {pc.sum(pc.starts_with(ids, 'copy')).as_py():,}"
+
+
+def run_case(name: str, source: Path, repeats: int) -> None:
+    tools = CASES[name].tools
+    runs: dict[str, list[tuple[float, float]]] = {tool: [] for tool in tools}
+    kept = {}
+    for _ in range(repeats):
+        for tool, command in tools.items():
+            # Every tool starts with the file in the page cache.
+            with source.open("rb") as file, open(os.devnull, "wb") as nowhere:
+                shutil.copyfileobj(file, nowhere)
+            runs[tool].append(timed(command(source)))
+            kept[tool] = elsewhere(count_kept)
+    medians = {tool: statistics.median(s for s, _ in own) for tool, own in runs.items()}
+    for tool, own in runs.items():
+        seconds, memory = zip(*own, strict=True)
+        spread = f"{medians[tool]:.1f} ({min(seconds):.1f} to {max(seconds):.1f})"
+        ratio = [*medians.values()][-1] / medians[tool]
+        print(f"| {name} | {tool} | {spread} | {ratio:.2f} | {max(memory):.2f} | {kept[tool]} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--corpus", type=Path, help="your own file, with id and text columns")
+    options = parser.parse_args()
+    # Compile the kernels, and every module that a run imports, before anything is timed.
+    timed(cli("curate")(write_corpus(WORK / "warm.parquet", 1)))
+    print("| Case | Tool | Seconds | Speed-up | GB | Rows kept | Planted copies left |")
+    print("|---|---|---|---|---|---|---|")
+    for name in options.cases or CASES:
+        case = CASES[name]
+        source = options.corpus or elsewhere(
+            write_corpus, WORK / case.file, case.megabytes, case.words
+        )
+        run_case(name, source, options.repeats)
+        sys.stdout.flush()
+    shutil.rmtree(OUT)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""Where the rows' text waits while the engine works on their keys.
+
+The task that reads a chunk of rows leaves it in an Arrow file, a shard. `_row` is the address:
+the task, the shard and the position in it. Text therefore never goes through a shuffle or a JVM.
+"""
+
+import uuid
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from lakesieve.kernels.buffers import as_numpy
+from lakesieve.kernels.jit import Array
+
+SHARD_BITS, TASK_SHIFT = 20, 40
+# Beside the source's columns and `_shape`.
+EXTRAS = pa.schema({"_source": pa.string(), "_raw": pa.string()})
+
+
+def _path(folder: Path, attempt: str, shard: int) -> str:
+    return str(folder / f"{shard}-{attempt}.arrow")
+
+
+class ShardWriter:
+    """One attempt at one task. A failed attempt's files are never looked at."""
+
+    def __init__(self, folder: Path, task: int) -> None:
+        self.folder, self.attempt = folder, uuid.uuid4().hex[:12]
+        self._shard = task << (TASK_SHIFT - SHARD_BITS)
+
+    def write(self, batches: list[pa.RecordBatch]) -> Array:
+        """Store the batches as the next shard, and return their rows' addresses."""
+        path = _path(self.folder, self.attempt, self._shard)
+        with pa.OSFile(path, "wb") as file, pa.ipc.new_file(file, batches[0].schema) as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+        self._shard += 1
+        return np.arange(sum(map(len, batches))) + ((self._shard - 1) << SHARD_BITS)
+
+
+@dataclass(frozen=True)
+class Shards:
+    folder: Path
+    # The source's columns and `_shape`.
+    schema: pa.Schema
+    # The attempt that succeeded, for each task.
+    attempts: Mapping[int, str]
+    size: int
+
+    def fetch(self, keys: pa.Table) -> Iterator[tuple[pa.RecordBatch, pa.RecordBatch]]:
+        """Runs of the keys in source order, each with its rows: `schema`, then `EXTRAS`."""
+        ordered = keys.sort_by("_row").combine_chunks().to_batches()
+        for batch in ordered:
+            rows = as_numpy(batch["_row"])
+            for shard in np.unique(rows >> SHARD_BITS).tolist():
+                attempt = self.attempts[shard >> (TASK_SHIFT - SHARD_BITS)]
+                first = shard << SHARD_BITS
+                with pa.memory_map(_path(self.folder, attempt, shard)) as file:
+                    for stored in pa.ipc.open_file(file).read_all().to_batches():
+                        start, end = np.searchsorted(rows, [first, first + len(stored)])
+                        if end > start:
+                            yield batch[start:end], stored.take(rows[start:end] - first)
+                        first += len(stored)
