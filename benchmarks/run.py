@@ -21,7 +21,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from corpus import write_corpus
 from deltalake import DeltaTable
-
 from lakesieve.engine import spark
 
 ROOT = Path(__file__).resolve().parents[1]

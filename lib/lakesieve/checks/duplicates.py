@@ -91,7 +91,8 @@ class Duplicates(Check, MatchStage):
         if not name:
             return np.zeros(len(rows))
         # Adding zero turns -0.0 into 0.0, which the engines would order differently.
-        return np.nan_to_num(_as_numbers(rows.batch[name], name), nan=-np.inf) + 0.0
+        merit: Array = np.nan_to_num(_as_numbers(rows.batch[name], name), nan=-np.inf) + 0.0
+        return merit
 
     def match(self, rows: DataFrame, workspace: Workspace) -> DataFrame:
         # Workers import this module too, and have no use for the DataFrame code.

@@ -17,7 +17,10 @@ DEBUG_VARIABLE = "LAKESIEVE_DEBUG"
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Return on success and raise otherwise: Databricks can take `sys.exit(0)` for a failure."""
-    if status := status_of(arguments):
+    status = status_of(arguments)
+    # Otherwise the interpreter spends a third of a second collecting on its way out.
+    gc.freeze()
+    if status:
         raise SystemExit(status)
 
 

@@ -122,7 +122,8 @@ class RowPass:
         findings: dict[int, list[tuple[str, ...]]] = {}
         for check, stage in () if origin.published else self.row_stages:
             rows, flags = stage.apply(rows)
-            part, reasons = part._replace(batch=rows.batch), {}
+            part = part._replace(batch=rows.batch)
+            reasons: dict[int, str] = {}
             for flag in flags:
                 findings.setdefault(int(part.numbers[flag.row]), []).append((check, *flag[1:]))
                 if flag.action == "drop":

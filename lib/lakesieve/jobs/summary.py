@@ -50,4 +50,4 @@ def findings(evidence: Mapping[str, Evidence]) -> list[dict[str, Any]]:
         for (action, reason), rows in own.findings.items()
         if action
     ]
-    return sorted(found, key=lambda f: (f["action"], -f["rows"], f["reason"]))  # type: ignore[operator]
+    return sorted(found, key=lambda f: (f["action"], -f["rows"], f["reason"]))

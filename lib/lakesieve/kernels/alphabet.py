@@ -46,7 +46,7 @@ def alphabet() -> tuple[Array, Array, Array]:
     plain = terms.tolist()
     for code in _listed_codes():
         char = LOOKALIKES.get(chr(code), chr(code))
-        kinds[code] = kind = _kind(char)
+        kinds[code] = kind = kind_of(char)
         spelling = "" if kind == GAP or _invisible(char) else _folded(char)
         if spelling != chr(code):
             factor, term = 1, 0
@@ -71,7 +71,7 @@ def _invisible(char: str) -> bool:
     return unicodedata.category(char) == "Cf" or "\ufe00" <= char <= "\ufe0f"
 
 
-def _kind(char: str) -> int:
+def kind_of(char: str) -> int:
     category = unicodedata.category(char)
     if char in NEEDS_CONTEXT:
         return UNSURE

@@ -65,11 +65,7 @@ def _has_any(data: Array, bounds: Array, suspects: Array) -> Array:
     for text in range(len(found)):
         at, end, suspect = U(bounds[text]), U(bounds[text + 1]), False
         while at < end:
-            code = U(data[at])
-            if code < U(128):
-                at += U(1)
-            else:
-                code, at = code_point(data, at)
+            code, at = code_point(data, at)
             # Past the table, only emoji and ordinary ideographs are sure to be composed.
             if code < U(TABLE_SIZE):
                 suspect |= suspects[code]

@@ -39,7 +39,7 @@ def first_matches(sets: Sets, order: Array, starts: Array, rules: Rules) -> tupl
     lowest of the parts' similarities. Group g is the rows `order[starts[g]:starts[g + 1]]`."""
     matches = np.full(len(rules.pinned), NO_MATCH, np.int64)
     scores = np.zeros(len(rules.pinned))
-    _match_groups(*sets, order, starts, *rules, matches, scores)
+    _match_groups(sets.members, sets.bounds, order, starts, *rules, matches, scores)
     return matches, scores
 
 

@@ -16,6 +16,7 @@ from lakesieve.kernels.alphabet import (
     TABLE_SIZE,
     UNSURE,
     alphabet,
+    kind_of,
 )
 from lakesieve.kernels.buffers import byte_spans, frozen, words
 from lakesieve.kernels.jit import Array, U, kernel, mix
@@ -28,6 +29,9 @@ _LAST, _KIND = np.divmod(np.arange(64, dtype=np.uint64), U(8))
 STARTS = ((_KIND != GAP) & ((_KIND != _LAST) | (_KIND >= OPERATOR))).astype(np.uint64)
 KEEPS = STARTS - U(1)
 SEEDS = STARTS * (_KIND & U(3))
+BYTE_KINDS = np.array(
+    [kind_of(chr(byte)) if byte < 128 else UNSURE for byte in range(256)], np.uint8
+)
 
 
 class Tokens(NamedTuple):
@@ -48,8 +52,10 @@ def tokenize(texts: pa.Array) -> Tokens:
 
 @kernel
 def code_point(data: Array, at: Any) -> tuple[Any, Any]:
-    """The multi-byte character that starts at `at`, and where the next one starts."""
+    """The character that starts at `at`, and where the next one starts."""
     lead = U(data[at])
+    if lead < U(0x80):
+        return lead, at + U(1)
     tail = U(data[at + U(1)]) & U(63)
     if lead < U(0xE0):
         return (lead & U(31)) << U(6) | tail, at + U(2)
@@ -75,40 +81,53 @@ def _tokenize(
         start, end = U(bounds[text]), U(bounds[text + 1])
         at, last, first_count = start, U(GAP), count
         while at < end:
-            code = U(data[at])
-            kind = U(kinds[code])
-            if code < U(128) and kind < U(MARK):
-                at += U(1)
-            else:
-                here = at
-                code, at = (code, at + U(1)) if code < U(128) else code_point(data, at)
-                if code >= U(TABLE_SIZE):
-                    count += U(1)
-                    hashes[count] = token = mix(code) << U(2) | U(LETTER)
-                    last = U(SOLO)
-                    continue
-                kind = U(kinds[code])
-                if kind == U(UNSURE):
-                    kind = U(_kind_in_context(data, start, here, at, end, code, last, kinds))
-                    if kind == U(GAP) or kind == U(MARK):
-                        code = U(SPACE)
-                if kind == U(MARK):
-                    if last != U(GAP):
-                        hashes[count] = token = token * factors[code] + terms[code]
-                    continue
-            # Word ends cannot be predicted, so nothing branches on them: each character rewrites
-            # the newest token's slot, and a gap rewrites it unchanged.
-            turn = last * U(8) + kind
-            count += STARTS[turn]
-            factor = factors[code]
-            token = token * (factor & KEEPS[turn]) + (SEEDS[turn] * factor + terms[code])
-            hashes[count], last = token, kind
+            # Plain ASCII gets a loop of its own, small enough to keep its state in registers.
+            while at < end:
+                code = data[at]
+                kind = U(BYTE_KINDS[code])
+                if kind >= U(MARK):
+                    break
+                turn = last * U(8) + kind
+                token, count = (
+                    _extended(token, turn, factors[code], terms[code]),
+                    count + STARTS[turn],
+                )
+                hashes[count], last, at = token, kind, at + U(1)
+            if at == end:
+                break
+            here = at
+            wide, at = code_point(data, here)
+            if wide >= U(TABLE_SIZE):
+                count += U(1)
+                hashes[count] = token = mix(wide) << U(2) | U(LETTER)
+                last = U(SOLO)
+                continue
+            kind = U(kinds[wide])
+            if kind == U(UNSURE):
+                kind = U(_kind_in_context(data, start, here, at, end, wide, last, kinds))
+                wide = U(SPACE) if kind == U(GAP) or kind == U(MARK) else wide
+            if kind != U(MARK):
+                turn = last * U(8) + kind
+                token, count = (
+                    _extended(token, turn, factors[wide], terms[wide]),
+                    count + STARTS[turn],
+                )
+                hashes[count], last = token, kind
+            elif last != U(GAP):
+                hashes[count] = token = token * factors[wide] + terms[wide]
         if count == first_count:
             whole = _without_spaces(data, start, end)
             if whole:
                 count += U(1)
                 hashes[count] = token = whole << U(2) | U(LETTER)
         offsets[text + 1] = count
+
+
+@kernel
+def _extended(token: Any, turn: Any, factor: Any, term: Any) -> Any:
+    """Word ends cannot be predicted, so nothing branches on them: each character rewrites the
+    newest token's slot, and a gap rewrites it unchanged."""
+    return token * (factor & KEEPS[turn]) + (SEEDS[turn] * factor + term)
 
 
 @kernel
@@ -130,7 +149,7 @@ def _kind_in_context(
     following = data[after] if after < end else SPACE
     next_kind = kinds[following] if following < 128 else GAP
     if code == DOT:
-        return DIGIT if next_kind == DIGIT and last in (DIGIT, GAP) and before != DOT else GAP
+        return DIGIT if next_kind == DIGIT and last != LETTER and before != DOT else GAP
     if code == COLON:
         sliced = before == SQUARE or following in (END_SQUARE, EQUALS)
         return OPERATOR if sliced or (last == DIGIT and next_kind == DIGIT) else GAP

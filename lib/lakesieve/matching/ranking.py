@@ -17,12 +17,16 @@ def best_first() -> list[Column]:
     return [F.desc(name) if order == "descending" else F.asc(name) for name, order in RANKING]
 
 
+def sharing(rows: DataFrame, *keys: str) -> DataFrame:
+    """The rows whose keys are not unique. Counting first spares a later sort nearly all rows."""
+    repeated = rows.groupBy(*keys).count().where(F.col("count") > 1).drop("count")
+    return repeated.join(rows, list(keys))
+
+
 def followers(rows: DataFrame, *keys: str) -> DataFrame:
     """Each new row that shares its keys with a better one, and the best row with those keys."""
-    # Counting first spares the sort nearly all rows.
-    shared = rows.groupBy(*keys).count().where(F.col("count") > 1).drop("count")
     group = Window.partitionBy(*keys).orderBy(*best_first())
-    led = shared.join(rows, list(keys)).select(
+    led = sharing(rows, *keys).select(
         "_row",
         "_id",
         "_published",

@@ -13,6 +13,7 @@ from lakesieve.records.turns import Message
 
 COLUMNS = ("messages", "chosen", "rejected")
 SPEAKERS = {"system": "system", "prompt": "user", "input": "user"}
+OPENERS = ("system", "user")
 OPTIONAL = ("system", "history", "input")
 
 
@@ -30,7 +31,7 @@ def holds_prompt(record: dict[str, Any], layout: Layout) -> bool:
     """Whether the chosen side is a whole conversation, which makes a prompt field a repeat."""
     chosen = record[dict(layout.chat)["chosen"]]
     opening = chosen[0] if type(chosen) is list and chosen else None
-    return turns.is_turn(opening) and turns.ROLES.get(turns.role_of(opening)) in ("system", "user")
+    return turns.is_turn(opening) and turns.ROLES.get(turns.role_of(opening), "") in OPENERS
 
 
 def read_chat(record: dict[str, Any], layout: Layout) -> Chat:
@@ -69,7 +70,8 @@ def write_chat(row: dict[str, Any], shape: dict[str, Any]) -> dict[str, Any]:
     )
     shared = messages[len(messages) - shape.get("shared", 0) :]
     sides = {"chosen": iter(shared + chosen), "rejected": iter(shared + rejected)}
-    prompt, record, last = iter(messages), {}, ""
+    record: dict[str, Any] = {}
+    prompt, last = iter(messages), ""
     for role, field, form in shape["chat"]:
         if isinstance(form, dict) and "after" in form:
             text = record[last]

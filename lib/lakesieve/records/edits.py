@@ -48,16 +48,16 @@ def _edit_fields(fields: dict[str, Any], row: int, edit: Edit) -> dict[str, Any]
     return {name: value for name, value in after.items() if value != fields[name]}
 
 
-def _edit_stored(stored: dict[str, Any], row: int, edit: Edit) -> dict[str, Any]:
+def _edit_stored(fields: dict[str, Any], row: int, edit: Edit) -> dict[str, Any]:
     """Edit the record as it came and store it again, so that `_shape` stays true of it."""
-    shape = json_text.loads(stored["_shape"])
-    record = chats.write_chat(stored, shape)
+    shape = json_text.loads(fields["_shape"])
+    record = chats.write_chat(fields, shape)
     changed = _edit_fields(record, row, edit)
     if not changed:
         return {}
     chat = chats.read_chat(record | changed, chats.stored_layout(shape))
     lists = {
-        name: value for name, value in zip(chats.COLUMNS, chat, strict=False) if name in stored
+        name: value for name, value in zip(chats.COLUMNS, chat, strict=False) if name in fields
     }
     return lists | {"_shape": json_text.dumps(shape | chat.form)}
 

@@ -1,6 +1,7 @@
 """JSON values to and from text, without changing them."""
 
 import json
+import math
 from typing import Any
 
 import msgspec
@@ -12,7 +13,10 @@ _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 canonical = msgspec.json.Encoder(order="sorted").encode
 # Python and pandas write NaN and Infinity, which are not JSON. As `Raw` they go back as they came.
-LENIENT = json.JSONDecoder(parse_constant=Raw)
+LENIENT = json.JSONDecoder(
+    parse_constant=Raw,
+    parse_float=lambda text: Raw(text) if math.isinf(float(text)) else float(text),
+)
 SPACINGS = range(4)
 
 

@@ -4,7 +4,7 @@ Reading gives the message and a form: all that is needed, beside the message, to
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 import msgspec
 import pyarrow as pa
@@ -49,7 +49,7 @@ def key_in(turn: dict[str, Any], keys: tuple[str, ...]) -> str | None:
     return next((key for key, v in turn.items() if key.lower() in keys and v is not None), None)
 
 
-def is_turn(value: Any) -> bool:
+def is_turn(value: Any) -> TypeGuard[dict[str, Any]]:
     return type(value) is dict and key_in(value, ROLE_KEYS) is not None
 
 

@@ -1,0 +1,100 @@
+"""Running jobs in tests, and reading their lakes with `deltalake` alone."""
+
+import json
+import subprocess
+import sys
+from itertools import count
+from pathlib import Path
+
+import lakesieve
+import pyarrow as pa
+from deltalake import DeltaTable
+from lakesieve.records.json_rows import original
+
+ROOT = Path(__file__).resolve().parents[1]
+SAMPLE = ROOT / "jobs" / "examples" / "sample.jsonl"
+SHARED = ROOT.parent / "shared" / "data"
+
+
+def read(table):
+    return pa.table(DeltaTable(Path(table).as_uri()).scan()).to_pylist()
+
+
+def number(row):
+    """A row's record number in its file."""
+    return int(row["_source"].rpartition(":")[2])
+
+
+def chat(prompt, answer, system=None, **fields):
+    turns = [("system", system), ("user", prompt), ("assistant", answer)]
+    return {"messages": [{"role": r, "content": c} for r, c in turns if c is not None], **fields}
+
+
+def documents(*texts):
+    return [{"text": text} for text in texts]
+
+
+def cli(*arguments, **options):
+    command = [sys.executable, "-m", "lakesieve", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+class Run:
+    def __init__(self, result):
+        self.result, self.summary, self.lake = result, result.summary, result.lake
+
+    def table(self, name):
+        rows = read(self.lake / name)
+        rows = [row for row in rows if name == "data" or row["run_id"] == self.summary["run_id"]]
+        return sorted(rows, key=lambda row: (len(row.get("_source", "")), row.get("_source", "")))
+
+    @property
+    def data(self):
+        return self.table("data")
+
+    @property
+    def records(self):
+        return [original(row) for row in self.data]
+
+    @property
+    def kept(self):
+        return [number(row) for row in self.data]
+
+    @property
+    def removed(self):
+        return {number(row): row["reason"] for row in self.table("quarantine")}
+
+    def found(self, action):
+        """(record number, reason, related record number) of each finding."""
+        numbers = {row["_id"]: number(row) for row in self.data + self.table("quarantine")}
+        findings = [row for row in self.table("findings") if row["action"] == action]
+        return sorted(
+            (numbers[f["_id"]], f["reason"], numbers.get(f["related_id"])) for f in findings
+        )
+
+
+class Lakes:
+    def __init__(self, folder):
+        self.folder, self.numbers = folder, count()
+
+    def file(self, content, name=None):
+        """A list becomes JSON Lines."""
+        if isinstance(content, list):
+            content = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in content)
+        path = self.folder / (name or f"source-{next(self.numbers)}.jsonl")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def run(self, job, source, out=None, **options):
+        if isinstance(source, list) and all(isinstance(record, dict) for record in source):
+            source = self.file(source)
+        out = self.folder / (out or f"lake-{next(self.numbers)}")
+        engine = {} if "spark" in options else {"engine": "embedded"}
+        return Run(getattr(lakesieve, job)(source, out, **engine | options))
+
+    def curate(self, source, out=None, **options):
+        return self.run("curate", source, out, **options)
+
+    def dedup(self, source, out=None, **options):
+        return self.run("dedup", source, out, **options)

@@ -1,0 +1,103 @@
+"""The same jobs on Apache Spark with delta-spark, and each engine on the other's lake."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import oracle
+import pyarrow.parquet as pq
+import pytest
+from deltalake import DeltaTable
+from lakes import ROOT, SAMPLE, documents, read
+from lakesieve import InputError
+from lakesieve.engine import embedded
+from lakesieve.engine import spark as spark_engine
+from lakesieve.lake.tables import TABLES
+from lakesieve.matching import candidates
+from lakesieve.records import files
+from test_layouts import LAYOUTS
+from test_sources import typed_table
+
+pytestmark = pytest.mark.spark
+
+
+def comparable(rows):
+    return sorted(repr(sorted((row | {"run_id": None}).items())) for row in rows)
+
+
+def contents(lake):
+    return {table.name: comparable(read(lake / table.name)) for table in TABLES}
+
+
+def writer_of(lake):
+    return next(iter(DeltaTable((lake / "data").as_uri()).history()))["engineInfo"]
+
+
+def test_both_engines_write_the_same_lake_and_read_each_others(lakes, spark, monkeypatch):
+    rows = [record for _, record, _ in LAYOUTS] + documents(*oracle.families(seed=4, count=600))
+    sources = [SAMPLE, lakes.file(rows)]
+    options = {"duplicates": {"max_group_tokens": 2000}}
+    ours = lakes.curate(sources, "数据 集% one", **options).lake
+    monkeypatch.setattr(files, "BLOCK_BYTES", 100_000)
+    monkeypatch.setattr(candidates, "LINKS_IN_TASK", 2000)
+    theirs = lakes.curate(sources, "数据 集% two", spark=spark, **options).lake
+    assert "Apache-Spark" in writer_of(theirs)
+    assert contents(theirs) == contents(ours)
+    for table in TABLES:
+        by_spark = spark.read.format("delta").load(str(ours / table.name))
+        by_sail = embedded.shared().read_delta(theirs / table.name, 0)
+        for frame in (by_spark, by_sail):
+            assert comparable(frame.toArrow().to_pylist()) == contents(ours)[table.name]
+
+
+def test_engines_take_turns_on_one_lake(lakes, spark):
+    lakes.dedup(documents("a", "A"), "lake")
+    batch = [{"text": "a."}, {"text": "b", "new": 1}]
+    second = lakes.dedup(batch, "lake", append=True, spark=spark)
+    assert (second.result.data.count(), second.removed) == (2, {1: "exact_duplicate"})
+    third = lakes.dedup([{"text": "B"}, {"text": "c", "odd name": 1}], "lake", append=True)
+    assert sorted(row["text"] for row in third.data) == ["a", "b", "c"]
+    assert spark.read.format("delta").load(str(third.lake / "quarantine")).count() == 3
+
+
+@pytest.mark.parametrize("name", ["plain", "odd name"])
+def test_column_types_and_names_on_spark(lakes, spark, name):
+    table = typed_table().append_column(name, [[1, 2]])
+    pq.write_table(table, path := lakes.folder / "typed.parquet")
+    options = {"duplicates": {"enabled": False}}
+    run = lakes.dedup(path, spark=spark, **options)
+    assert run.data == lakes.dedup(path, **options).data
+    assert run.result.data.count() == 2
+
+
+def test_a_catalog_table_and_a_dataframe(lakes, spark):
+    frame = spark.createDataFrame([("a", 1), ("A", 2), ("b", 3)], "text string, n int")
+    frame.write.format("delta").option("path", str(table := lakes.folder / "t")).saveAsTable("rows")
+    expected = {(row["_id"], row["n"]) for row in lakes.dedup(table).data}
+    for source, place in (("rows", "rows@v0"), (frame.repartition(3), "dataframe")):
+        rows = lakes.dedup(source, spark=spark).result.data.collect()
+        assert {(row["_id"], row.n) for row in rows} == expected
+        assert rows[0]["_source"] == place
+
+
+def test_a_workers_error_reaches_the_user_as_one_line(lakes, spark):
+    with pytest.raises(InputError, match=r"^--keep-by: column 'text' must hold numbers[^\n]*$"):
+        lakes.dedup(documents("a"), keep_by="text", spark=spark)
+
+
+def submit(*arguments):
+    folder = Path(sys.executable).parent
+    environment = os.environ | {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
+    environment.pop("SPARK_CONNECT_MODE_ENABLED", None)
+    command = [folder / "spark-submit", *arguments]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+
+def test_spark_submit_gives_the_same_rows(lakes, java):
+    ((key, jars),) = spark_engine.delta_jars().items()
+    job = [ROOT / "jobs" / "run_curate.py", SAMPLE, "--out", lake := lakes.folder / "lake"]
+    done = submit("--conf", f"{key}={jars}", *job)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Apache-Spark" in writer_of(lake)
+    assert contents(lake) == contents(lakes.curate(SAMPLE).lake)
