@@ -22,10 +22,10 @@ bench: $(INSTALLED) build/peers/installed
 wheel: $(INSTALLED)
 	$(BIN)/python -m build --wheel
 
-# Pins the newest versions that pyproject.toml allows.
+# Pins the newest versions that pyproject.toml allows, with the Spark that the tests run on.
 constraints:
 	rm -rf build/pins && $(PYTHON) -m venv build/pins
-	build/pins/bin/pip install --quiet --editable '.[dev]'
+	build/pins/bin/pip install --quiet --editable '.[dev]' pyspark==4.1.2
 	build/pins/bin/pip freeze --exclude-editable > constraints.txt
 
 $(INSTALLED): pyproject.toml constraints.txt

@@ -111,4 +111,4 @@ def test_the_runner_runs_a_check_that_it_has_never_heard_of(lakes):
 def test_a_check_that_crashes_publishes_nothing(lakes):
     with pytest.raises(Exception, match="IndexError"):
         run_checks(lakes, documents("x"), Shouting())
-    assert [path.name for path in (lakes.folder / "lake").iterdir()] == ["lakesieve.json"]
+    assert not (lakes.folder / "lake").exists()

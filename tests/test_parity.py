@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import oracle
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
@@ -69,6 +70,16 @@ def test_column_types_and_names_on_spark(lakes, spark, name):
     run = lakes.dedup(path, spark=spark, **options)
     assert run.data == lakes.dedup(path, **options).data
     assert run.result.data.count() == 2
+
+
+def test_a_new_schema_that_needs_a_delta_feature_stays_readable(lakes, spark):
+    lakes.dedup(documents("a", "a"), "lake")
+    pq.write_table(pa.concat_tables([typed_table()] * 2), path := lakes.folder / "typed.parquet")
+    lake = lakes.dedup(path, "lake", replace=True).lake
+    for name, rows in (("data", 2), ("quarantine", 3)):
+        assert (
+            len(spark.read.format("delta").load(str(lake / name)).select("naive").collect()) == rows
+        )
 
 
 def test_a_catalog_table_and_a_dataframe(lakes, spark):

@@ -39,6 +39,7 @@ FILES = {
     "array.json.zst": packed(json.dumps(ROWS), "zstd"),
     "x[1] 数据%.csv": CSV,
     "semicolons.csv": BOM + 'Export 2024\n\ntext;n\r\n;\r\n"one, ""1""";007\r\n\r\n"二\n2";8',
+    "typed.csv": 'Made by, me, today\ntext, n\n"one, ""1""", 007\n"二\n2", "8"\n',
     "tabs.tsv.gz": packed('text\tn\none, "1"\t007\n"二\n2"\t8\n', "gzip"),
 }
 
@@ -65,6 +66,17 @@ def test_a_csv_file_with_no_header(lakes):
     assert [row["column_1"] for row in run.data] == ["first", "second"]
 
 
+def test_a_csv_file_with_one_column_has_no_separator(lakes):
+    source = lakes.file('# Export\ntext\none, two\n"three; four"\n', "rows.csv")
+    assert lakes.curate(source).records == documents("one, two", "three; four")
+
+
+def test_folder_names_of_partitioned_parquet_become_columns(lakes):
+    table = pa.table({"text": ["a", "a"], "label": ["x y", None]})
+    pq.write_to_dataset(table, folder := lakes.folder / "parts", partition_cols=["label"])
+    assert sorted(lakes.curate(folder).records, key=str) == table.to_pylist()
+
+
 def test_plain_text(lakes):
     source = lakes.file("  one\r\n\ntwo", "rows.txt")
     run = lakes.dedup(source)
@@ -72,7 +84,7 @@ def test_plain_text(lakes):
     assert lakes.dedup(source, plain_text="files").records == documents("  one\r\n\ntwo")
 
 
-@given(st.text("ab \r\n", max_size=40), st.integers(1, 9))
+@given(st.lists(st.sampled_from(["a", "bc", " ", "\n", "\r\n"])).map("".join), st.integers(1, 9))
 def test_blocks_of_any_size_read_each_line_once(tmp_path_factory, text, size):
     (path := tmp_path_factory.getbasetemp() / "lines.txt").write_bytes(text.encode())
     with pytest.MonkeyPatch.context() as patch:

@@ -1,6 +1,7 @@
 """The process around a command: logging, errors and the exit status."""
 
 import gc
+import io
 import logging
 import os
 import sys
@@ -17,6 +18,8 @@ DEBUG_VARIABLE = "LAKESIEVE_DEBUG"
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Return on success and raise otherwise: Databricks can take `sys.exit(0)` for a failure."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = status_of(arguments)
     # Otherwise the interpreter spends a third of a second collecting on its way out.
     gc.freeze()

@@ -14,7 +14,7 @@ def show(summary: dict[str, Any], lake: Path, as_json: bool) -> None:
     if ignored := summary["ignored_files"]:
         more = f" and {len(ignored) - 1:,} more" if len(ignored) > 1 else ""
         print(f"note: not read as data: {ignored[0]}{more}", file=sys.stderr)
-    print(json.dumps(summary, indent=2, ensure_ascii=False) if as_json else table(summary, lake))
+    print(json.dumps(summary, indent=2) if as_json else table(summary, lake))
 
 
 def table(summary: dict[str, Any], lake: Path) -> str:

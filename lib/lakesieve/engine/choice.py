@@ -21,7 +21,7 @@ def open_engine(name: str | None, remote: str | None, session: SparkSession | No
         return spark.SparkEngine(session)
     if remote:
         return spark.SparkEngine(SparkSession.builder.remote(remote).create())
-    running = SparkContext._active_spark_context or "DATABRICKS_RUNTIME_VERSION" in os.environ
+    running = SparkContext._active_spark_context or spark.is_databricks()
     if name == "embedded" or not (name or running or spark.is_submitted()):
         from lakesieve.engine import embedded
 

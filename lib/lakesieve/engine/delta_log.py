@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
-from deltalake import CommitProperties, DeltaTable, Schema, Transaction
+from deltalake import CommitProperties, DeltaTable, Schema, TableFeatures, Transaction
 from deltalake.exceptions import DeltaError
 from deltalake.transaction import AddAction, create_table_with_add_actions
 
@@ -102,6 +102,10 @@ def commit_files(written: Written, commit: Commit) -> None:
         )
         return
     table = load(commit.table)
+    # deltalake would commit the column without the feature, and no reader could open the table.
+    features = table.protocol().reader_features or ()
+    if '"timestamp_ntz"' in delta_schema.to_json() and "timestampNtz" not in features:
+        table.alter.add_feature(TableFeatures.TimestampWithoutTimezone, True)
     known = {field.name for field in table.schema().fields}
     added = [field for field in delta_schema.fields if field.name not in known]
     if added and not commit.overwrite:

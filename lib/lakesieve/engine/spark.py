@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -64,6 +65,18 @@ class SparkEngine(Engine):
         # Spark Connect does not tell how many cores it has.
         context = SparkContext._active_spark_context
         super().__init__(spark, context.defaultParallelism if context else 16)
+
+    @cached_property
+    def has_delta(self) -> bool:
+        return is_databricks() or "Delta" in (self.spark.conf.get("spark.sql.extensions", "") or "")
+
+    def read_delta(self, table: Path, version: int) -> DataFrame:
+        if not self.has_delta:
+            raise InputError(
+                f"reading {table} needs delta-spark: give spark-submit --packages {DELTA_PACKAGE}, "
+                "or the session that package and Delta's extension"
+            )
+        return super().read_delta(table, version)
 
     def for_keys(self, rows: int) -> Engine:
         """Spark takes a second or two for each join, however small. So, much as it broadcasts a
@@ -133,7 +146,7 @@ class SparkEngine(Engine):
         """delta-spark can only commit files that it writes itself, which means a copy."""
         size = sum(file.stat().st_size for file in parts.parquet_files(written.folder))
         avoid_copy = size > COPIED_BYTES or any(map(_needs_mapping, written.schema))
-        if avoid_copy and delta_log.accepts_files(commit.table):
+        if (avoid_copy or not self.has_delta) and delta_log.accepts_files(commit.table):
             super().commit(written, commit)
             return
         writer = self.read(written).write.format("delta")
@@ -151,6 +164,10 @@ def _needs_mapping(field: pa.Field) -> bool:
     return bool(NEEDS_MAPPING.search(field.name)) or any(map(_needs_mapping, children))
 
 
+def is_databricks() -> bool:
+    return "DATABRICKS_RUNTIME_VERSION" in os.environ
+
+
 def is_submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
@@ -159,7 +176,7 @@ def new_session() -> SparkSession:
     """A session with Delta. Whatever spark-submit was told is left alone."""
     conf = _submitted_conf() if is_submitted() else _local_conf()
     on_one_machine = conf.get("spark.master", "local").partition("[")[0] == "local"
-    for key, value in (DELTA | (PRIVATE | LOCAL if on_one_machine else {})).items():
+    for key, value in (PRIVATE | LOCAL if on_one_machine else {}).items():
         conf.setIfMissing(key, value)
     conf.setIfMissing("spark.log.level", "ERROR")
     return SparkSession.builder.config(conf=conf).getOrCreate()
@@ -169,9 +186,11 @@ def _submitted_conf() -> SparkConf:
     SparkContext._ensure_initialized()
     assert SparkContext._jvm
     loader = SparkContext._jvm.Thread.currentThread().getContextClassLoader()
-    if loader.getResource("io/delta/sql/DeltaSparkSessionExtension.class") is None:
-        raise InputError(f"Spark has no Delta: give spark-submit --packages {DELTA_PACKAGE}")
-    return SparkConf()
+    conf = SparkConf()
+    if loader.getResource("io/delta/sql/DeltaSparkSessionExtension.class"):
+        for key, value in DELTA.items():
+            conf.setIfMissing(key, value)
+    return conf
 
 
 def _local_conf() -> SparkConf:
@@ -181,7 +200,7 @@ def _local_conf() -> SparkConf:
     conf = SparkConf().setAppName("lakesieve").set("spark.driver.memory", "4g")
     # The heavy work is in Python, so the JVM's slower, optimising compiler never pays back.
     conf.set("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1")
-    return conf.setAll(list(delta_jars().items()))
+    return conf.setAll(list((DELTA | delta_jars()).items()))
 
 
 def delta_jars() -> dict[str, str]:

@@ -34,7 +34,11 @@ class FileInput:
         return str(self.reader.whole.path)
 
     def described(self) -> dict[str, Any]:
-        return {"path": self.name, "bytes": self.status.st_size, "hash": self.hash}
+        return {
+            "path": self.name,
+            "bytes": self.status.st_size,
+            "hash": self.hash,
+        } | self.reader.notes()
 
     def require_unchanged(self) -> None:
         with files.naming_errors(path := self.reader.whole.path):

@@ -4,16 +4,22 @@ import shutil
 from collections import Counter
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
 from pyspark.sql import functions as F
 
 from lakesieve.engine import parts
 from lakesieve.engine.base import Engine
-from lakesieve.engine.parts import Written
+from lakesieve.engine.parts import Batches, Written, gathered
 from lakesieve.errors import InputError
 from lakesieve.jobs.inputs import FileInput, Inputs
-from lakesieve.jobs.row_pass import Origin, Report, RowPass, read_file, read_table
+from lakesieve.jobs.row_pass import Origin, Report, RowPass
+from lakesieve.records.chunks import TableForm
+from lakesieve.records.files import Span
+from lakesieve.records.readers import Reader
+from lakesieve.records.runs import BATCH_ROWS
 from lakesieve.stages.shards import Shards
 from lakesieve.stages.workspace import Workspace
 
@@ -57,10 +63,31 @@ def _run(inputs: Inputs, row_pass: RowPass, engine: Engine, folder: Path) -> lis
         # By position, since a dot or a backtick in a name would be taken for syntax.
         plain = source.frame.toDF(*(f"c{at}" for at in range(len(source.form.schema))))
         origin = Origin(order, source.source, False, source.published)
-        read = partial(read_table, row_pass, folder, source.form, origin, number)
+        read = partial(_read_table, row_pass, folder, source.form, origin, number)
         own = engine.run_partitions(plain.withColumn("partition", F.spark_partition_id()), read)
         reports += filter(None, own)
         number = max((report.task + 1 for report in own if report), default=number)
     return reports + (
-        engine.run_tasks(tasks, partial(read_file, row_pass, folder)) if tasks else []
+        engine.run_tasks(tasks, partial(_read_file, row_pass, folder)) if tasks else []
     )
+
+
+def _read_file(row_pass: RowPass, folder: Path, task: tuple[int, int, Reader, Span]) -> Report:
+    number, order, reader, span = task
+    chunks = reader.chunks(span, row_pass.plan.schema)
+    return row_pass.run(chunks, Origin(order, str(span.path), True), number, folder)
+
+
+def _read_table(
+    row_pass: RowPass, folder: Path, form: TableForm, origin: Origin, task: int, batches: Batches
+) -> Report | None:
+    """Each batch has the source's columns and then the number of its partition."""
+    tables = gathered(batches)
+    if (first := next(tables, None)) is None:
+        return None
+    chunks = (
+        form.chunk(batch.columns[:-1], np.arange(len(batch)), row_pass.plan.schema)
+        for table in chain([first], tables)
+        for batch in table.combine_chunks().to_batches(BATCH_ROWS)
+    )
+    return row_pass.run(chunks, origin, task + first[-1][0].as_py(), folder)

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,17 +15,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from lakesieve.engine.parts import Batches, PartWriter, gathered
+from lakesieve.engine.parts import PartWriter
 from lakesieve.kernels.buffers import as_numpy
 from lakesieve.kernels.digests import row_digests
 from lakesieve.kernels.jit import Array
 from lakesieve.records import columns
-from lakesieve.records.chunks import Chunk, TableForm
-from lakesieve.records.files import Span
+from lakesieve.records.chunks import Chunk
 from lakesieve.records.options import Reading
 from lakesieve.records.problems import Rejected
-from lakesieve.records.readers import Reader
-from lakesieve.records.runs import BATCH_ROWS
 from lakesieve.records.schemas import Kind, SchemaPlan
 from lakesieve.stages.kinds import READING_CHECK, RowStage, TableStage
 from lakesieve.stages.rows import Rows
@@ -197,24 +193,3 @@ def _sources(numbers: Array, origin: Origin) -> pa.Array:
 
 def _valid(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
-
-
-def read_file(row_pass: RowPass, folder: Path, task: tuple[int, int, Reader, Span]) -> Report:
-    number, order, reader, span = task
-    chunks = reader.chunks(span, row_pass.plan.schema)
-    return row_pass.run(chunks, Origin(order, str(span.path), True), number, folder)
-
-
-def read_table(
-    row_pass: RowPass, folder: Path, form: TableForm, origin: Origin, task: int, batches: Batches
-) -> Report | None:
-    """Each batch has the source's columns and then the number of its partition."""
-    tables = gathered(batches)
-    if (first := next(tables, None)) is None:
-        return None
-    chunks = (
-        form.chunk(batch.columns[:-1], np.arange(len(batch)), row_pass.plan.schema)
-        for table in chain([first], tables)
-        for batch in table.combine_chunks().to_batches(BATCH_ROWS)
-    )
-    return row_pass.run(chunks, origin, task + first[-1][0].as_py(), folder)

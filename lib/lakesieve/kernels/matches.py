@@ -34,13 +34,18 @@ class Rules(NamedTuple):
     leeway: Array
 
 
-def first_matches(sets: Sets, order: Array, starts: Array, rules: Rules) -> tuple[Array, Array]:
+class Matches(NamedTuple):
+    rows: Array
+    scores: Array
+
+
+def first_matches(sets: Sets, order: Array, starts: Array, rules: Rules) -> Matches:
     """For each row, the first kept row of its group that it matches in every part, and the
     lowest of the parts' similarities. Group g is the rows `order[starts[g]:starts[g + 1]]`."""
     matches = np.full(len(rules.pinned), NO_MATCH, np.int64)
     scores = np.zeros(len(rules.pinned))
     _match_groups(sets.members, sets.bounds, order, starts, *rules, matches, scores)
-    return matches, scores
+    return Matches(matches, scores)
 
 
 @kernel

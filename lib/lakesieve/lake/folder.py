@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from lakesieve.engine import delta_log
 from lakesieve.errors import InputError
@@ -53,22 +53,36 @@ class Lake:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Be the only writer. The system lets go of the lock however this process ends."""
+        existed = self.path.exists()
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             marker = (self.path / MARKER).open("a+")
         except OSError as error:
             raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
         with marker:
+            self._claim(marker)
             try:
-                fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"another run is writing to {self.path}") from None
-            marker.seek(0)
-            if not (text := marker.read()):
-                print(json.dumps({"format_version": FORMAT_VERSION}), file=marker, flush=True)
-            elif json.loads(text)["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{self.path} was written by a newer lakesieve: upgrade this one")
-            yield
+                yield
+            finally:
+                # A first run that was refused leaves nothing behind.
+                if os.listdir(self.path) == [MARKER]:
+                    (self.path / MARKER).unlink()
+                    if not existed:
+                        self.path.rmdir()
+
+    def _claim(self, marker: IO[str]) -> None:
+        try:
+            fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            held = os.fstat(marker.fileno()).st_nlink > 0
+        except BlockingIOError:
+            held = False
+        if not held:
+            raise InputError(f"another run is writing to {self.path}")
+        marker.seek(0)
+        if not (text := marker.read()):
+            print(json.dumps({"format_version": FORMAT_VERSION}), file=marker, flush=True)
+        elif json.loads(text)["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{self.path} was written by a newer lakesieve: upgrade this one")
 
     def last_published(self) -> dict[str, Any] | None:
         """The summary of the run that made `data`, unless something else has added rows since."""

@@ -54,7 +54,7 @@ def begin(lake: Lake) -> Iterator[Run]:
         except KeyboardInterrupt:
             # Spark may still be committing, so a staged run is left for the next one to judge.
             if not (run.folder / SUMMARY).exists():
-                shutil.rmtree(lake.pending, ignore_errors=True)
+                recover(lake)
             raise
         except Exception:
             recover(lake)
@@ -115,4 +115,6 @@ def _undo(run: Run) -> None:
             elif table in BY_RUN:
                 delta_log.delete_run(path, run.id)
             shutil.rmtree(delta_log.run_folder(path, run.id), ignore_errors=True)
-    shutil.rmtree(run.folder, ignore_errors=True)
+    # Renamed first, since tasks that are still running would keep adding files.
+    (run.folder / SUMMARY).unlink(missing_ok=True)
+    shutil.rmtree(run.folder.rename(f"{run.folder}-undone"), ignore_errors=True)

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from lakesieve.engine.parts import Batches
 from lakesieve.kernels.buffers import as_numpy, blob_words, blobs, frozen, offsets_of
 from lakesieve.kernels.jit import Array
-from lakesieve.kernels.matches import GAVE_UP, Rules, Sets, first_matches
+from lakesieve.kernels.matches import GAVE_UP, Matches, Rules, Sets, first_matches
 from lakesieve.matching.features import FACTS, Features, combined
 from lakesieve.matching.pieces import CUT_REASON
 from lakesieve.matching.ranking import RANKED_BY, RANKING
@@ -63,37 +63,39 @@ def _shingle(shards: Shards, options: Reading, members: pa.Table) -> Batches:
 
 
 def _settle(threshold: float, table: pa.Table) -> Batches:
-    sets = Sets(blob_words(table["shingles"]), offsets_of(blob_words(table["counts"])))
     facts = blob_words(table["facts"]).reshape(-1, len(FACTS))
-    group, variant = as_numpy(table["_group"]), combined(facts)
-    ranked = as_numpy(pc.sort_indices(table, [("_group", "ascending"), *RANKING])).astype(np.int64)
-    rules = Rules(threshold, False, as_numpy(table["_published"]), as_numpy(table["leeway"]))
-
-    # Only rows that agree in every fact can be duplicates...
-    order = ranked[np.lexsort((variant[ranked], group[ranked]))]
-    keepers, scores = first_matches(sets, frozen(order), _starts(order, group, variant), rules)
-    # ...and similar rows that are left after that differ in one.
-    doubtful = np.isin(group, group[order[1:]][_changes(variant[order]) & ~_changes(group[order])])
-    order = ranked[(keepers[ranked] < 0) & doubtful[ranked]]
-    alike, likeness = first_matches(
-        sets, frozen(order), _starts(order, group), rules._replace(keep_matched=True)
-    )
-
+    same, alike = _matches(table, combined(facts), threshold)
     own = ~as_numpy(table["_guest"])
-    dropped, marked = np.flatnonzero(own & (keepers >= 0)), np.flatnonzero(own & (alike >= 0))
-    differences = facts[marked] != facts[alike[marked]]
-    marked, differences = marked[differences.any(axis=1)], differences[differences.any(axis=1)]
+    dropped = np.flatnonzero(own & (same.rows >= 0))
+    yield _findings(table, dropped, "near_duplicate", "drop", same)
+
+    marked = np.flatnonzero(
+        own & (alike.rows >= 0) & (facts != facts[alike.rows.clip(0)]).any(axis=1)
+    )
+    differences = facts[marked] != facts[alike.rows[marked]]
     names = [[FACTS[at] for at in np.flatnonzero(row)] for row in differences]
     reasons = [f"different_{differing[0]}" for differing in names]
     details = [f"similar, but differs in: {', '.join(n).replace('_', ' ')}" for n in names]
-    left = own & (keepers < 0)
-    found = [
-        _findings(table, dropped, "near_duplicate", "drop", keepers, scores),
-        _findings(table, marked, reasons, "review", alike, likeness, details),
-        _findings(table, np.flatnonzero(left & (keepers == GAVE_UP)), CAP_REASON),
-        _findings(table, np.flatnonzero(left & as_numpy(table["_cut"])), CUT_REASON),
-    ]
-    yield pa.concat_batches(found)
+    yield _findings(table, marked, reasons, "review", alike, details)
+
+    yield _findings(table, np.flatnonzero(own & (same.rows == GAVE_UP)), CAP_REASON)
+    cut = own & (same.rows < 0) & as_numpy(table["_cut"])
+    yield _findings(table, np.flatnonzero(cut), CUT_REASON)
+
+
+def _matches(table: pa.Table, variant: Array, threshold: float) -> tuple[Matches, Matches]:
+    """Duplicates, which agree in every fact; then, among the rest, rows that are only similar."""
+    sets = Sets(blob_words(table["shingles"]), offsets_of(blob_words(table["counts"])))
+    group = as_numpy(table["_group"])
+    ranked = as_numpy(pc.sort_indices(table, [("_group", "ascending"), *RANKING])).astype(np.int64)
+    rules = Rules(threshold, False, as_numpy(table["_published"]), as_numpy(table["leeway"]))
+    order = ranked[np.lexsort((variant[ranked], group[ranked]))]
+    same = first_matches(sets, frozen(order), _starts(order, group, variant), rules)
+
+    varied = group[order[1:]][_changes(variant[order]) & ~_changes(group[order])]
+    order = ranked[((same.rows < 0) & np.isin(group, varied))[ranked]]
+    keeping = rules._replace(keep_matched=True)
+    return same, first_matches(sets, frozen(order), _starts(order, group), keeping)
 
 
 def _changes(values: Array) -> Array:
@@ -111,8 +113,7 @@ def _findings(
     rows: Array,
     reason: str | list[str],
     action: str | None = None,
-    related: Array | None = None,
-    scores: Array | None = None,
+    related: Matches | None = None,
     details: list[str] | None = None,
 ) -> pa.RecordBatch:
     found: dict[str, Any] = {
@@ -120,10 +121,10 @@ def _findings(
     }
     found["reason"] = pa.repeat(reason, len(rows)) if isinstance(reason, str) else pa.array(reason)
     found["action"] = pa.repeat(action, len(rows))
-    if related is not None and scores is not None:
-        found["score"] = pa.array(scores[rows])
+    if related:
+        found["score"] = pa.array(related.scores[rows])
         for name in ("_row", "_id"):
-            found[f"related{name}"] = table[name].take(related[rows]).combine_chunks()
+            found[f"related{name}"] = table[name].take(related.rows[rows]).combine_chunks()
     if details:
         found["detail"] = pa.array(details)
     return conformed(found, len(rows), MATCHES)

@@ -15,6 +15,7 @@ from lakesieve.kernels.jit import Array, U, mixed
 from lakesieve.kernels.shingles import Segments
 from lakesieve.kernels.tokens import tokenize
 from lakesieve.records import chats, columns, json_text, layouts
+from lakesieve.records.calls import canonical_calls
 from lakesieve.records.layouts import Layout
 from lakesieve.records.options import Reading
 from lakesieve.records.problems import UnreadableError
@@ -22,7 +23,7 @@ from lakesieve.records.turns import MESSAGES
 
 # A system prompt is text of the row, but in none of the parts that are compared.
 SYSTEM = -1
-CALL_IDS = ("id", "call_id", "tool_call_id", "index", "type")
+NOTHING = pa.array(["", "[]"])
 
 
 class View(NamedTuple):
@@ -130,9 +131,6 @@ def _chat_pieces(batch: pa.RecordBatch, view: View, rows: Array, content: Conten
     return pieces
 
 
-NOTHING = pa.array(["", "[]"])
-
-
 def fields_of(batch: pa.RecordBatch, layout: Layout) -> list[dict[str, Any]]:
     names = {name: columns.find(batch.schema, name) for name in layout.fields}
     found = {name: batch[column] for name, column in names.items() if column}
@@ -182,7 +180,7 @@ def _message_pieces(
     pieces = [_Piece(text, owners, parts)]
     if calls.null_count < len(calls):
         calling = as_numpy(calls.is_valid())
-        spelt = pa.array([_canonical_calls(text) for text in calls.drop_null().to_pylist()])
+        spelt = pa.array([canonical_calls(text) for text in calls.drop_null().to_pylist()])
         np.add.at(
             content.calls, owners[calling], mixed(digests(spelt)[:, 0] + parts[calling].astype(U))
         )
@@ -197,22 +195,3 @@ def _prompt_hashes(texts: pa.Array) -> Array:
     each = np.arange(len(distinct.dictionary) + 1)
     own = Segments(frozen(each), frozen(each[:-1]), frozen(each[:-1] * 0))
     return part_hashes(tokens, own)[:, 0][as_numpy(distinct.indices)]
-
-
-def _canonical_calls(text: str) -> str:
-    """Names and arguments alone: ids are random, and key order and spacing mean nothing."""
-    return json_text.canonical(_bare(json_text.loads(text))).decode()
-
-
-def _bare(call: Any) -> Any:
-    if type(call) is list:
-        return [_bare(member) for member in call]
-    if type(call) is not dict:
-        return call
-    if type(call.get("function")) is dict:
-        return _bare(call["function"])
-    bare = {key: value for key, value in call.items() if key not in CALL_IDS}
-    if type(bare.get("arguments")) is str:
-        parsed = json_text.structure(bare["arguments"])
-        bare["arguments"] = bare["arguments"] if parsed is None else parsed
-    return bare

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, islice
 
 from lakesieve.records import files, layouts
@@ -19,7 +19,8 @@ from lakesieve.records.problems import (
 from lakesieve.records.runs import Parsed
 
 SEPARATORS = ",\t;|"
-MAX_TITLE_LINES = 30
+SEARCHED_LINES = 40
+MAX_TITLE_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,16 @@ class Header:
     names: list[str]
     # Lines before the first record: titles, empty rows and the header itself.
     lines: int
+    # Whether a space follows each separator, as when a file is typed by hand.
+    spaced: bool
+    # How many of the next rows are as wide. The wrong separator gives ragged rows or one column.
+    agreeing: int
 
 
 def find_header(span: Span, options: Reading) -> Header | None:
-    """The first row that names a known layout, under any separator; else the first wide one."""
+    """The first row that names a known layout, under any separator; else the best-fitting one."""
     with files.opened(span) as file:
-        head = list(islice(_text_lines(file), MAX_TITLE_LINES))
+        head = list(islice(_text_lines(file), SEARCHED_LINES))
     order = "\t" + SEPARATORS if ".tsv" in span.path.name.lower() else SEPARATORS
     choices = [header for separator in order for header in _headers(head, separator)]
     if not choices:
@@ -43,34 +48,26 @@ def find_header(span: Span, options: Reading) -> Header | None:
     known = [header for header in known if header.lines == first]
     best = max(known or choices, key=lambda header: (header.agreeing, len(header.names)))
     if options.header:
-        return Header(best.separator, [name.strip() for name in best.names], best.lines)
+        return best
     names = [f"column_{number + 1}" for number in range(len(best.names))]
-    return Header(best.separator, names, 0)
+    return replace(best, names=names, lines=0, spaced=False)
 
 
-@dataclass(frozen=True)
-class _Choice(Header):
-    # How many of the next rows are as wide. The wrong separator gives ragged rows or one column.
-    agreeing: int
-
-
-def _headers(head: list[str], separator: str) -> Iterator[_Choice]:
-    """Rows that could be the header: above it are only rows with a single cell, or fewer."""
+def _headers(head: list[str], separator: str) -> Iterator[Header]:
+    """Rows that could be the header: the first, and those under rows that look like a title."""
     csv.field_size_limit(MAX_RECORD_BYTES)
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     try:
         rows = [(reader.line_num, row) for row in reader if any(map(str.strip, row))]
     except csv.Error:
         return
-    widest = 0
-    for at, (line, row) in enumerate(rows):
-        filled = sum(bool(cell.strip()) for cell in row)
-        if filled > widest or (filled > 1 and at < 4 and len(row) != len(rows[at - 1][1])):
+    filled = [sum(bool(cell.strip()) for cell in row) for _, row in rows]
+    for at, (line, row) in enumerate(rows[:MAX_TITLE_ROWS]):
+        set_apart = at and (len(row) != len(rows[at - 1][1]) or line > rows[at - 1][0] + 1)
+        if set_apart or max(filled[:at], default=0) < max(filled[at], 2):
             agreeing = sum(len(other) == len(row) for _, other in rows[at:]) * (len(row) > 1)
-            yield _Choice(separator, row, line, agreeing)
-        elif len(row) == filled == 1 and at < 4 and line > rows[at - 1][0] + 1:
-            yield _Choice(separator, row, line, 0)
-        widest = max(widest, filled)
+            spaced = head[line - 1].count(f"{separator} ") == len(row) - 1 > 0
+            yield Header(separator, [name.strip() for name in row], line, spaced, agreeing)
 
 
 def _is_known(header: Header, options: Reading) -> bool:
@@ -91,13 +88,12 @@ def records(span: Span, header: Header) -> Iterator[Parsed | Rejected]:
             if cells is not None and not any(map(str.strip, cells)):
                 continue
             number, raw = next(numbers), text.encode(errors="surrogateescape")
+            if len(raw) > MAX_RECORD_BYTES:
+                yield oversized(number, raw)
+                continue
             try:
                 decoded(raw)
-                yield (
-                    oversized(number, raw)
-                    if len(raw) > MAX_RECORD_BYTES
-                    else (number, raw, _fitted(cells, width))
-                )
+                yield number, raw, _fitted(cells, width)
             except UnreadableError as problem:
                 yield Rejected(number, raw, problem)
 
@@ -135,7 +131,9 @@ class _Lines:
 
 
 def _rows(source: _Lines, header: Header) -> Iterator[tuple[str, list[str] | None]]:
-    reader = csv.reader(source, delimiter=header.separator, strict=True)
+    # With one column nothing is a separator, and nobody quotes a comma.
+    separator = header.separator if len(header.names) > 1 else "\0"
+    reader = csv.reader(source, delimiter=separator, skipinitialspace=header.spaced, strict=True)
     while True:
         source.taken = []
         try:

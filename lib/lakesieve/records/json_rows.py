@@ -171,7 +171,12 @@ def _hashes(records: list[Any]) -> list[str]:
 def _layout(record: dict[str, Any], options: Reading, whole: bool) -> Layout:
     """A field that is null does not decide the layout, as it would not if it were absent."""
     filled = (key for key, value in record.items() if value is not None)
-    return layouts.recognise(filled, options, whole)
+    try:
+        return layouts.recognise(filled, options, whole)
+    except layouts.LayoutError:
+        if layouts.recognise(record, options, whole).chat:
+            raise UnreadableError("no_answer", "the prompt or the answer is null") from None
+        raise UnreadableError("no_text", "the text is null") from None
 
 
 def original(row: dict[str, Any]) -> dict[str, Any]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, islice, repeat
+from itertools import accumulate, islice, repeat, takewhile
 from pathlib import Path
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -49,6 +50,10 @@ class Reader:
 
     def chunks(self, span: Span, schema: pa.Schema) -> Iterator[Chunk]:
         return iter(())
+
+    def notes(self) -> dict[str, int]:
+        """What the summary should say of how the file was read."""
+        return {}
 
     def block_spans(self, line_counts: Sequence[int]) -> list[Span]:
         if not files.can_split(self.whole):
@@ -119,6 +124,9 @@ class TableReader(Reader):
 class CsvReader(TableReader):
     header: csv_files.Header
 
+    def notes(self) -> dict[str, int]:
+        return {"header_line": self.header.lines}
+
     def chunks(self, span: Span, schema: pa.Schema) -> Iterator[Chunk]:
         for run in grouped(csv_files.records(span, self.header)):
             cells = [[row[at] for row in run.values] for at in range(len(self.header.names))]
@@ -150,6 +158,9 @@ def _whole_file(span: Span) -> Records:
 
 @dataclass(frozen=True)
 class ParquetReader(TableReader):
+    # The values of the columns that only the folders' names hold, as in `language=zh/`.
+    partitions: list[str | None]
+
     def spans(self, line_counts: Sequence[int]) -> list[Span]:
         metadata = pq.read_metadata(self.whole.path)
         spans, start, size, before, rows = [], 0, 0, 0, 0
@@ -170,7 +181,9 @@ class ParquetReader(TableReader):
             rows = int(min(BATCH_ROWS, BATCH_BYTES / max(row_bytes, 1) + 1))
             for batch in file.iter_batches(rows, list(groups), use_threads=False):
                 batch.validate(full=True)
-                yield self.form.chunk(batch.columns, range(number, number + len(batch)), schema)
+                fixed = [pa.repeat(pa.scalar(v, pa.string()), len(batch)) for v in self.partitions]
+                numbers = range(number, number + len(batch))
+                yield self.form.chunk([*batch.columns, *fixed], numbers, schema)
                 number += len(batch)
 
 
@@ -185,23 +198,40 @@ def reader_of(path: Path, options: Reading) -> Reader:
     span, kind = Span(path, options.encoding), files.format_of(path)
     if kind == "json":
         return JsonReader(span, options, json_files.is_line_file(span))
-    if kind == "text":
-        return TextReader(span, options, table_form(_text_schema(["text"]), str(path), options))
     if kind == "parquet":
-        with files.naming_errors(path), _parquet(path) as file:
-            return ParquetReader(span, options, table_form(file.schema_arrow, str(path), options))
-    if header := csv_files.find_header(span, options):
-        names = "".join(header.names).encode(errors="surrogateescape")
-        try:
-            decoded(names)
-        except UnreadableError as problem:
-            raise InputError(f"{path}: in the header, {problem.detail}") from None
-        form = table_form(_text_schema(header.names), str(path), options, CSV_ADVICE)
-        return CsvReader(span, options, form, header)
-    return Reader(span, options)
+        return _parquet_reader(span, options)
+    return _csv_reader(span, options) if kind == "csv" else _text_reader(span, options)
 
 
-CSV_ADVICE = ", and --no-header if the first row is data"
+def _text_reader(span: Span, options: Reading) -> Reader:
+    with files.opened(span) as file:
+        head = file.read(SAMPLED_BYTES).strip()
+    if options.plain_text == "lines" and b"\r" in head and b"\n" not in head:
+        raise InputError(f"{span.path}: its lines end in CR alone; save it with LF or CRLF")
+    return TextReader(span, options, table_form(_text_schema(["text"]), str(span.path), options))
+
+
+def _parquet_reader(span: Span, options: Reading) -> Reader:
+    with files.naming_errors(span.path), _parquet(span.path) as file:
+        own = file.schema_arrow
+    folders = takewhile(lambda name: "=" in name, reversed(span.path.parent.parts))
+    pairs = [tuple(map(unquote, name.split("=", 1))) for name in folders]
+    fixed = {name: value for name, value in reversed(pairs) if not columns.find(own, name)}
+    form = table_form(pa.schema([*own, *_text_schema(list(fixed))]), str(span.path), options)
+    values = [None if value == "__HIVE_DEFAULT_PARTITION__" else value for value in fixed.values()]
+    return ParquetReader(span, options, form, values)
+
+
+def _csv_reader(span: Span, options: Reading) -> Reader:
+    if not (header := csv_files.find_header(span, options)):
+        return Reader(span, options)
+    try:
+        decoded("".join(header.names).encode(errors="surrogateescape"))
+    except UnreadableError as problem:
+        raise InputError(f"{span.path}: in the header, {problem.detail}") from None
+    advice = ", and --no-header if the first row is data"
+    form = table_form(_text_schema(header.names), str(span.path), options, advice)
+    return CsvReader(span, options, form, header)
 
 
 def _text_schema(names: list[str]) -> pa.Schema:
