@@ -42,6 +42,6 @@ def test_the_python_examples_run(tmp_path):
     lakesieve.curate(SAMPLE, tmp_path / "build" / "demo-lake", engine="embedded")
     pages = "".join(page.read_text(encoding="utf-8") for page in sorted(PAGE.parent.glob("*.md")))
     script = "\n".join(re.findall(r"```python\n(.*?)```", pages, re.DOTALL))
-    assert "near_duplicate" in subprocess.check_output(
+    assert "exact_duplicate" in subprocess.check_output(
         [sys.executable, "-c", script], cwd=tmp_path, text=True
     )
