@@ -24,7 +24,7 @@ BAD = {
 
 def test_unreadable_records_are_quarantined_with_their_text_and_place(lakes):
     source = lakes.file(b"\n".join([*BAD, *GOOD]))
-    run = lakes.curate(source)
+    run = lakes.dedup(source)
     assert [(r["_raw"], r["_source"], r["reason"]) for r in run.table("quarantine")] == [
         (raw.decode(errors="backslashreplace"), f"{source}:{line}", reason)
         for line, (raw, reason) in enumerate(BAD.items(), 1)

@@ -41,7 +41,7 @@ def test_an_edited_record_is_still_written_back_field_by_field(lakes):
         tool = {"role": "tool", "content": '{\r\n"a": "e\u0301"}'}
         return [
             {"instruction": f"a{end}b", "input": f"c{end}", "output": f"d{end}", "note": "\r\n"},
-            {"messages": [tool, *chat(parts, "A")["messages"]]},
+            {"messages": [*chat(parts, "A")["messages"], tool]},
             {"prompt": "Q", "chosen": f"a{end}", "rejected": f"b{end}"},
         ]
 
@@ -109,6 +109,6 @@ def test_the_runner_runs_a_check_that_it_has_never_heard_of(lakes):
 
 
 def test_a_check_that_crashes_publishes_nothing(lakes):
-    with pytest.raises(Exception, match="IndexError"):
+    with pytest.raises(IndexError):
         run_checks(lakes, documents("x"), Shouting())
     assert not (lakes.folder / "lake").exists()

@@ -79,3 +79,9 @@ def test_the_wheel_runs_the_main_job_outside_the_checkout(tmp_path):
     )
     assert where.startswith(str(site))
     assert len(read(tmp_path / "lake" / "data")) == 19
+
+
+def test_an_error_in_one_of_several_tasks_exits_2(lakes):
+    cut = lakes.file("[" + '{"text": "b"},' * 300, "cut.json")
+    done = cli("curate", cut, SAMPLE, "--out", lakes.folder / "lake")
+    assert (done.returncode, done.stderr.splitlines()[-1].endswith("no closing ]")) == (2, True)

@@ -3,11 +3,10 @@ import re
 import subprocess
 import sys
 
-from lakes import ROOT, SAMPLE
-from pydantic import BaseModel
-
 import lakesieve
+from lakes import ROOT, SAMPLE
 from lakesieve.jobs.settings import Settings
+from pydantic import BaseModel
 
 PAGE = ROOT / "docs" / "settings.md"
 INTRODUCTION = """# Settings

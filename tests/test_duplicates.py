@@ -75,7 +75,7 @@ def test_a_shared_system_prompt_or_tool_list_makes_nothing_alike(lakes):
 
 def test_a_shared_task_template_and_a_one_word_answer_make_nothing_alike(lakes):
     rows = [{"instruction": prose(1, 300), "input": prose(n, 12), "output": "spam"} for n in (2, 3)]
-    reworded = rows[0] | {"input": rows[0]["input"] + " please"}
+    reworded = rows[0] | {"instruction": f"Please {prose(1, 300)}"}
     assert lakes.curate([*rows, reworded]).removed == {3: "near_duplicate"}
 
 
@@ -199,7 +199,7 @@ def picture(url):
     ],
 )
 def test_rows_that_may_correct_each_other_are_kept_and_marked(lakes, one, other, reason):
-    run = lakes.curate([one, other, other])
+    run = lakes.dedup([one, other, other])
     assert run.found("review") == [(2, reason, 1)]
     assert run.found("drop") == [(3, "exact_duplicate", 2)]
 
@@ -220,3 +220,26 @@ def test_chats_that_say_the_same_are_duplicates(lakes, one, other):
 def test_the_same_answer_to_another_prompt_is_no_duplicate(lakes):
     run = lakes.curate([chat("Why?", prose(1, 900)), chat("How?", prose(1, 900))])
     assert (run.kept, run.table("findings")) == ([1, 2], [])
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ({"choices": ["1 < 2", "2 < 1"]}, {"choices": ["Cats bark", "Dogs bark"]}),
+        ({"A": "对", "B": "错"}, {"A": "错", "B": "对"}),
+        ({"text": "A fine film."}, {"text": "A good book."}),
+        ({"context": f"{prose(1)}\nIs Paris named?"}, {"context": f"{prose(1)}\nIs Rome named?"}),
+    ],
+)
+def test_questions_that_differ_beside_the_prompt_are_kept(lakes, one, other):
+    question = {"question": "Which is true?", "answer": "B"}
+    assert lakes.curate([question | one, question | other]).kept == [1, 2]
+
+
+def test_different_questions_about_one_passage_are_kept(lakes):
+    answer = "The passage does not hold the answer to this question."
+    rows = [{"context": prose(1), "question": q, "answer": answer} for q in ("Who won?", "Why?")]
+    respaced = chat(f"who won {prose(1)}", answer)
+    run = lakes.curate([*rows, respaced])
+    assert run.found("review") == [(2, "different_question", 1)]
+    assert run.found("drop") == [(3, "exact_duplicate", 1)]

@@ -14,8 +14,9 @@ from lakesieve import InputError
 from lakesieve.engine import parts
 from lakesieve.lake.folder import Lake
 from lakesieve.lake.tables import TABLES
+from lakesieve.records.columns import RESERVED
 
-CONTENTS = ["data", "findings", "lakesieve.json", "metrics", "quarantine", "runs"]
+CONTENTS = ["data", "findings", "lakesieve.json", "metrics", "quarantine", "runs", "signals"]
 
 
 def texts(lake):
@@ -70,10 +71,13 @@ def test_a_forgotten_append_replaces_nothing(lakes):
 
 def test_rows_that_another_tool_added_are_not_replaced_unasked(lakes):
     lake = lakes.curate(source := lakes.file(documents("a")), "lake").lake
-    row = pa.table(dict.fromkeys(["text", "_id", "_source", "_shape"], ("theirs",)))
+    row = pa.table({"text": ["theirs"]} | dict.fromkeys(RESERVED, pa.nulls(1, pa.string())))
     write_deltalake(lake / "data", row, mode="append")
     with pytest.raises(InputError, match="another writer"):
         lakes.curate(source, "lake")
+    lakes.file("", "lake/pending/.DS_Store")
+    lakes.curate(documents("Theirs", "b"), "lake", append=True)
+    assert texts(lake) == ["a", "b", "theirs"]
 
 
 def test_two_batches_give_the_rows_of_one_run_and_a_repeat_adds_nothing(lakes):

@@ -181,3 +181,23 @@ def test_a_table_keeps_its_columns(lakes, rows):
     assert list(run.data[0]) == [*rows[0], "_id", "_source", "_shape"]
     assert run.records == [json.loads(json.dumps(rows[0]).replace("\\r", ""))]
     assert run.removed in ({2: "exact_duplicate", 3: why} for why in ("no_answer", "no_text"))
+
+
+@pytest.mark.parametrize("extra", [{}, {"name": "n"}])
+def test_json_chats_beside_a_table_whose_turns_have_other_fields(lakes, extra):
+    turns = [{"content": text, "role": role, **extra} for role, text in (ASKED, ANSWERED)]
+    pq.write_table(pa.table({"messages": [turns]}), path := lakes.folder / "a.parquet")
+    run = lakes.curate([path, lakes.file([chat("Fruit?\r\n", "Apple"), chat("q", "a")])])
+    assert run.records[1] == chat("Fruit?\n", "Apple")
+    assert run.removed == {2: "exact_duplicate"}
+
+
+def test_ordinary_columns_are_not_taken_for_a_chat(lakes):
+    rows = [{"text": text, "query": "none", "target": 0, "chat": "general"} for text in "ab"]
+    assert lakes.curate(rows).records == rows
+
+
+@pytest.mark.parametrize("text", [{"0": "a", "1": "b"}, ["a", "b"]])
+def test_json_that_is_saved_by_column_is_refused(lakes, text):
+    with pytest.raises(InputError, match="columns, not records"):
+        lakes.curate([{"text": text}])

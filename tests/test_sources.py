@@ -201,3 +201,15 @@ def test_a_dataframe_as_a_source(lakes):
     result = lakes.dedup(frame.union(frame)).result
     assert sorted(row.text for row in result.data.collect()) == ["a", "b"]
     assert (result.quarantine.count(), result.findings.count()) == (2, 2)
+
+
+def test_stray_quotes_in_a_tsv_file_join_no_rows(lakes):
+    source = lakes.file('text\tn\n"open\t1\nplain\t2\nfive foot 10"\t3\n', "rows.tsv")
+    assert [row["text"] for row in lakes.curate(source).data] == ['"open', "plain", 'five foot 10"']
+
+
+def test_a_table_whose_files_are_gone_is_named(lakes):
+    write_deltalake(table := lakes.folder / "table", pa.table({"text": ["a"]}))
+    next(table.glob("*.parquet")).unlink()
+    with pytest.raises(InputError, match=r"table: version 0 needs part.* gone"):
+        lakes.curate(table)

@@ -1,15 +1,17 @@
 """Newline and Unicode clean-up."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from os.path import commonprefix
 
 import numpy as np
 from pydantic import Field
 
 from lakesieve.kernels import cleaning
-from lakesieve.records.edits import edited
-from lakesieve.stages.kinds import Check, Evidence, Outcome, RowStage, Stage
-from lakesieve.stages.rows import Flag, Rows
+from lakesieve.records.edits import Fields, edited, with_prose
+from lakesieve.stages.kinds import Check, Evidence, Outcome, RowStage
+from lakesieve.stages.rows import Edits, Flag, Rows
 
 # Composing comes last, since removing a character can bring a letter and its accent together.
 FIXES: dict[str, Callable[[str], str]] = {
@@ -18,6 +20,8 @@ FIXES: dict[str, Callable[[str], str]] = {
     "zero_width": cleaning.without_zero_width,
     "unicode_form": cleaning.composed,
 }
+LINE = re.compile(r"[^\r\n]*+(?:\r{1,9}\n|\r|\n|\Z)")
+CONTEXT = 12
 
 
 class Clean(Check, RowStage):
@@ -37,27 +41,37 @@ class Clean(Check, RowStage):
     def fixes(self) -> dict[str, Callable[[str], str]]:
         return {reason: fix for reason, fix in FIXES.items() if getattr(self, reason)}
 
-    def stages(self) -> Sequence[Stage]:
-        return [self] if self.fixes() else []
+    def is_on(self) -> bool:
+        return bool(self.fixes())
 
     def apply(self, rows: Rows) -> tuple[Rows, list[Flag]]:
-        content, fixes = rows.content, self.fixes()
+        content, fixes, edits = rows.content, self.fixes(), Edits()
         suspects = np.unique(content.owners[cleaning.may_need_cleaning(content.texts)])
-        changed: dict[tuple[int, str], dict[str, None]] = {}
 
         def clean(row: int, field: str, text: str) -> str:
             for reason, fix in fixes.items():
                 if (fixed := fix(text)) != text:
-                    changed.setdefault((row, reason), {})[field] = None
+                    for before, after in _hunks(text, fixed):
+                        edits.add(row, reason, field, before, after)
                     text = fixed
             return text
 
-        batch = edited(rows.batch, suspects, clean, rows.options) if len(suspects) else None
-        flags = [
-            Flag(row, reason, "edit", f"in {', '.join(fields)}")
-            for (row, reason), fields in changed.items()
-        ]
-        return replace(rows, batch=batch) if flags else rows, flags
+        def change(row: int, fields: Fields, names: tuple[str, ...]) -> Fields:
+            after = {n: with_prose(fields.get(n), partial(clean, row, n)) for n in names}
+            return {name: value for name, value in after.items() if value != fields.get(name)}
+
+        return edits.applied(rows, edited(rows.batch, suspects, change, rows.options))
 
     def judge(self, evidence: Evidence) -> Outcome:
         return Outcome("pass", {"edits": evidence.count("edit"), **evidence.by_reason()})
+
+
+def _hunks(before: str, after: str) -> Iterator[tuple[str, str]]:
+    """The changed stretch of each changed line, with a little text on either side."""
+    olds, news = LINE.findall(before), LINE.findall(after)
+    for old, new in zip(olds, news, strict=True) if len(olds) == len(news) else [(before, after)]:
+        if old != new:
+            start = len(commonprefix([old, new]))
+            tail = max(len(commonprefix([old[start:][::-1], new[start:][::-1]])) - CONTEXT, 0)
+            start = max(start - CONTEXT, 0)
+            yield old[start : len(old) - tail], new[start : len(new) - tail]

@@ -1,28 +1,24 @@
 """Exact and near duplicates."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, model_validator
+from pyspark.sql import DataFrame
 
 from lakesieve.errors import InputError
 from lakesieve.kernels.buffers import as_numpy, blobs
 from lakesieve.kernels.jit import Array
 from lakesieve.kernels.sketches import banding
+from lakesieve.matching.duplicates import duplicates
 from lakesieve.matching.features import Features
 from lakesieve.records import columns
-from lakesieve.stages.kinds import Check, Evidence, MatchStage, Outcome, Stage
+from lakesieve.stages.kinds import Check, Evidence, MatchStage, Outcome
 from lakesieve.stages.rows import Rows
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
-
-    from lakesieve.stages.workspace import Workspace
+from lakesieve.stages.workspace import Workspace
 
 
 class Duplicates(Check, MatchStage):
@@ -44,6 +40,7 @@ class Duplicates(Check, MatchStage):
         50_000_000, ge=1, description="The most tokens of similar rows that one task compares."
     )
 
+    sees_published: ClassVar[bool] = True
     columns: ClassVar[pa.Schema] = pa.schema(
         {
             **dict.fromkeys(["_exact", "_nearby", "_prompt", "_tokens"], pa.int64()),
@@ -64,9 +61,6 @@ class Duplicates(Check, MatchStage):
             raise ValueError("keep 'best' and keep_by (--keep-by COL) go together")
         return self
 
-    def stages(self) -> Sequence[Stage]:
-        return [self] if self.enabled else []
-
     def needed_columns(self) -> Sequence[str]:
         return [self.keep_by] if self.keep_by else []
 
@@ -86,7 +80,7 @@ class Duplicates(Check, MatchStage):
     def _merit(self, rows: Rows) -> Array:
         if self.keep == "longest":
             characters = as_numpy(pc.utf8_length(rows.content.texts).fill_null(0))
-            return np.bincount(rows.content.owners, characters, len(rows))
+            return rows.content.total(characters)
         name = self.keep_by and columns.find(rows.batch.schema, self.keep_by)
         if not name:
             return np.zeros(len(rows))
@@ -95,9 +89,6 @@ class Duplicates(Check, MatchStage):
         return merit
 
     def match(self, rows: DataFrame, workspace: Workspace) -> DataFrame:
-        # Workers import this module too, and have no use for the DataFrame code.
-        from lakesieve.matching.duplicates import duplicates
-
         return duplicates(rows, self.threshold, self.max_group_tokens, workspace)
 
     def judge(self, evidence: Evidence) -> Outcome:

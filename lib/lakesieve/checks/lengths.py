@@ -1,7 +1,6 @@
 """How long the kept rows are."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +9,7 @@ from pydantic import Field
 
 from lakesieve.kernels.buffers import as_numpy
 from lakesieve.kernels.shingles import ANSWER, EARLIER_ANSWERS, PROMPT
-from lakesieve.stages.kinds import Check, Evidence, Measure, Outcome, Stage
+from lakesieve.stages.kinds import Check, Evidence, Measure, Outcome
 from lakesieve.stages.rows import Rows
 
 SERIES = ("tokens", "prompt_tokens", "answer_tokens")
@@ -26,15 +25,12 @@ class Lengths(Check, Measure):
 
     columns: ClassVar[pa.Schema] = pa.schema({f"_length_{name}": pa.int64() for name in SERIES})
 
-    def stages(self) -> Sequence[Stage]:
-        return [self] if self.enabled else []
-
     def describe(self, rows: Rows) -> dict[str, Any]:
         content, sizes = rows.content, np.diff(rows.tokens.offsets)
 
         def total(*parts: int) -> pa.Array:
             counted = np.isin(content.parts, parts) if parts else 1
-            sums = np.bincount(content.owners, sizes * counted, len(rows)).astype(np.int64)
+            sums = content.total(sizes * counted).astype(np.int64)
             return pa.array(sums, mask=~content.is_chat if parts else None)
 
         totals = (total(), total(PROMPT), total(EARLIER_ANSWERS, ANSWER))

@@ -12,6 +12,10 @@ from lakesieve.stages.kinds import READING_CHECK, Check, Evidence, Outcome, RowS
 from lakesieve.stages.rows import Flag, Rows
 
 EMPTY_REASONS = ("empty_text", "empty_answer")
+ADVICE = {
+    "bad_bytes": "; if the file is not UTF-8, pass --encoding (gb18030, big5, cp1252...)",
+    "bad_turn": "; if the rows are not chats, name their text with --text COL",
+}
 
 
 class Validity(Check, RowStage):
@@ -31,7 +35,7 @@ class Validity(Check, RowStage):
         found = {row: (e.reason, e.detail) for row, e in content.problems.items()}
         sizes = as_numpy(pc.binary_length(content.texts).fill_null(0))
         large = oversized(0, b"").problem
-        for row in np.flatnonzero(np.bincount(content.owners, sizes) > MAX_RECORD_BYTES).tolist():
+        for row in np.flatnonzero(content.total(sizes) > MAX_RECORD_BYTES).tolist():
             found[row] = (large.reason, large.detail)
         present = as_numpy(content.texts.is_valid())
         for row in self._lacking(rows, present, ~content.is_chat):
@@ -48,8 +52,7 @@ class Validity(Check, RowStage):
         """Rows with no good text where it counts: a chat's answer, or anywhere in a document."""
         content = rows.content
         counts = content.parts == np.where(content.is_chat[content.owners], ANSWER, PROMPT)
-        having = np.bincount(content.owners[counts & good], minlength=len(rows)) > 0
-        lacking: list[int] = np.flatnonzero(among & ~having).tolist()
+        lacking: list[int] = np.flatnonzero(among & ~content.having(counts & good)).tolist()
         return lacking
 
     def judge(self, evidence: Evidence) -> Outcome:
@@ -64,6 +67,5 @@ class Validity(Check, RowStage):
         message = (
             f"{unreadable:,} of {evidence.input_rows:,} records are unreadable, most as {cause}"
         )
-        if cause == "bad_bytes":
-            message += "; if the file is not UTF-8, pass --encoding (gb18030, big5, cp1252...)"
+        message += ADVICE.get(cause, "")
         return Outcome("fail" if share > self.max_unreadable else "warn", metrics, message)

@@ -52,6 +52,9 @@ def job(
     ] = None,
     keep: Annotated[Keep | None, Option(help="Which duplicate stays (default: earliest).")] = None,
     keep_by: Annotated[str | None, column("--keep-by", "Keep the highest in this column.")] = None,
+    preset: Annotated[
+        str | None, Option(metavar="strict-prose", help="Cut-offs for curate.")
+    ] = None,
     append: Annotated[bool, Option("--append", help="Add to the lake's rows.")] = False,
     replace: Annotated[bool, Option("--replace", help="Replace rows of other sources.")] = False,
     encoding: Annotated[str | None, Option(metavar="utf-8", help="Of text files.")] = None,
@@ -70,6 +73,7 @@ def job(
         threshold=threshold,
         keep=keep and keep.value,
         keep_by=keep_by,
+        preset=preset,
         append=append or None,
         replace=replace or None,
         encoding=encoding,
@@ -83,7 +87,7 @@ def job(
 
 app.command(
     "curate",
-    help="Clean, validate and deduplicate: the main job.",
+    help="Redact, clean, filter and deduplicate: the main job.",
     epilog="Example: lakesieve curate chats.jsonl --out lake",
 )(job)
 app.command(

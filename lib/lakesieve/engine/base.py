@@ -2,10 +2,10 @@
 
 import os
 import pickle
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -23,7 +23,6 @@ from lakesieve.records.columns import storable
 Answer = TypeVar("Answer")
 ANSWERS = pa.schema({"answer": pa.binary()})
 CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
-RAISED_IN_KERNEL = re.compile(r"^(?:lakesieve\.errors\.)?InputError: (.*)$", re.MULTILINE)
 
 
 class Stash(NamedTuple):
@@ -41,15 +40,11 @@ class Engine(ABC):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Point `pyspark.sql.functions` at this session, and let a kernel's InputError through."""
+        """Point `pyspark.sql.functions` at this session."""
         before = CONNECT_MODE in os.environ
         _connect_mode(self.is_connect)
         try:
             yield
-        except Exception as error:
-            if raised := RAISED_IN_KERNEL.search(str(error)):
-                raise InputError(raised[1]) from None
-            raise
         finally:
             # With no JVM session to go back to, the mode stays, for use on the results.
             if SparkContext._active_spark_context:
@@ -73,7 +68,7 @@ class Engine(ABC):
         return frame.mapInArrow(run, spark_schema(schema))
 
     def run_partitions(self, frame: DataFrame, kernel: Callable[[Batches], Answer]) -> list[Answer]:
-        return answers(self.map_batches(frame, lambda own: packed(kernel(own)), ANSWERS))
+        return answers(self.map_batches(frame, partial(answered, kernel), ANSWERS))
 
     def stash(self, frame: DataFrame, folder: Path) -> Stash:
         """Compute a frame once. Neither Sail nor serverless Spark has `cache`."""
@@ -155,12 +150,21 @@ def bound(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     return batch.select(schema.names).cast(schema)
 
 
-def packed(answer: Any) -> Batches:
+def answered(kernel: Callable[[Any], Any], argument: Any) -> Batches:
+    """Bad input comes back as an answer: an engine would retry it and bury it in a traceback."""
+    try:
+        answer = kernel(argument)
+    except InputError as error:
+        answer = error
     yield pa.record_batch([[pickle.dumps(answer)]], schema=ANSWERS)
 
 
 def answers(frame: DataFrame) -> list[Any]:
-    return [pickle.loads(row[0]) for row in frame.collect()]
+    found = [pickle.loads(row[0]) for row in frame.collect()]
+    for answer in found:
+        if isinstance(answer, InputError):
+            raise answer
+    return found
 
 
 def _connect_mode(enabled: bool) -> None:

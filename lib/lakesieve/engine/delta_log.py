@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
 import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable, Schema, TableFeatures, Transaction
@@ -48,6 +49,12 @@ def load(table: Path, version: int | None = None) -> DeltaTable:
         at = "" if version is None else f" at version {version}"
         cause = str(error).splitlines()[0]
         raise InputError(f"cannot read the Delta table {table}{at}: {cause}") from None
+
+
+def lost_file(table: Path, loaded: DeltaTable) -> str | None:
+    """A file of that version that was vacuumed or deleted."""
+    names = map(unquote, pa.table(loaded.get_add_actions())["path"].to_pylist())
+    return next((n for n in names if ":/" not in n and not (table / n).exists()), None)
 
 
 def schema_of(table: Path) -> pa.Schema:

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
@@ -16,11 +17,8 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from lakesieve.engine import parts, sail_server
-from lakesieve.engine.base import ANSWERS, Answer, Engine, answers, arrow_schema, packed
+from lakesieve.engine.base import Answer, Engine, arrow_schema
 from lakesieve.engine.parts import Batches, Written
-
-# Kernels are pickled even within one process, so they reach this only by its name.
-PROGRESS = {"done": 0, "total": 0}
 
 
 class EmbeddedEngine(Engine):
@@ -30,11 +28,19 @@ class EmbeddedEngine(Engine):
         cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
         self.server, spark = sail_server.start(cores)
         super().__init__(spark, cores)
+        self._tasks: list[Future[Any]] = []
         self.links = Path(tempfile.mkdtemp(prefix="lakesieve-"))
         atexit.register(shutil.rmtree, self.links, ignore_errors=True)
 
     def run_tasks(self, tasks: Sequence[Any], kernel: Callable[[Any], Answer]) -> list[Answer]:
-        return answers(self._map_tasks(tasks, lambda task: packed(kernel(task)), ANSWERS))
+        """Plain threads: Sail would start every task at once, and outlive one that fails."""
+        pool = ThreadPoolExecutor(self.slots)
+        try:
+            self._tasks = [pool.submit(kernel, task) for task in tasks]
+            return [task.result() for task in self._tasks]
+        finally:
+            self._tasks = []
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def map_groups(
         self,
@@ -44,8 +50,8 @@ class EmbeddedEngine(Engine):
         schema: pa.Schema,
         scratch: Path,
     ) -> DataFrame:
-        tasks = self._spilled(frame, scratch)
-        return self._map_tasks(tasks, partial(parts.on_spilled, kernel), schema)
+        tasks, cores = self._spilled(frame, scratch), self.spark.range(0, self.slots, 1, self.slots)
+        return self.map_batches(cores, partial(_run_share, tasks, self.slots, kernel), schema)
 
     def run_groups(
         self,
@@ -67,17 +73,9 @@ class EmbeddedEngine(Engine):
             places.setdefault(task, []).append((file, batch))
         return [places[task] for task in sorted(places)]
 
-    def _map_tasks(
-        self, tasks: Sequence[Any], kernel: Callable[[Any], Batches], schema: pa.Schema
-    ) -> DataFrame:
-        """Sail would start every task at once, so there is one partition a core."""
-        PROGRESS.update(done=0, total=len(tasks))
-        cores = self.spark.range(0, self.slots, 1, self.slots)
-        return self.map_batches(cores, partial(_run_share, tasks, self.slots, kernel), schema)
-
     def tasks_done(self) -> float | None:
-        done, total = PROGRESS["done"], PROGRESS["total"]
-        return done / total if 0 < done < total else None
+        tasks = self._tasks
+        return sum(task.done() for task in tasks) / len(tasks) if len(tasks) > self.slots else None
 
     def attach(self, rows: DataFrame, small: DataFrame) -> DataFrame:
         # Sail ignores `broadcast` and holds the left side.
@@ -97,13 +95,12 @@ class EmbeddedEngine(Engine):
 
 
 def _run_share(
-    tasks: Sequence[Any], cores: int, kernel: Callable[[Any], Batches], numbers: Batches
+    groups: Sequence[Any], cores: int, kernel: Callable[[pa.Table], Batches], numbers: Batches
 ) -> Batches:
     for batch in numbers:
         for core in batch[0].to_pylist():
-            for task in tasks[core::cores]:
-                yield from kernel(task)
-                PROGRESS["done"] += 1
+            for places in groups[core::cores]:
+                yield from parts.on_spilled(kernel, places)
 
 
 @cache

@@ -5,7 +5,7 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,10 @@ from lakesieve.engine.base import (
     ANSWERS,
     Answer,
     Engine,
+    answered,
     answers,
     arrow_schema,
     bound,
-    packed,
     spark_schema,
 )
 from lakesieve.engine.delta_log import Commit
@@ -95,7 +95,7 @@ class SparkEngine(Engine):
         scratch: Path,
         workers: Engine,
     ) -> list[Answer]:
-        mapped = self.map_groups(frame, groups, lambda own: packed(kernel(own)), ANSWERS, scratch)
+        mapped = self.map_groups(frame, groups, partial(answered, kernel), ANSWERS, scratch)
         return answers(mapped)
 
     def run_tasks(self, tasks: Sequence[Any], kernel: Callable[[Any], Answer]) -> list[Answer]:
@@ -199,7 +199,9 @@ def _local_conf() -> SparkConf:
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     conf = SparkConf().setAppName("lakesieve").set("spark.driver.memory", "4g")
     # The heavy work is in Python, so the JVM's slower, optimising compiler never pays back.
-    conf.set("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1")
+    conf.set(
+        "spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"
+    )
     return conf.setAll(list((DELTA | delta_jars()).items()))
 
 

@@ -9,9 +9,11 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
+from lakesieve.errors import InputError
 from lakesieve.jobs import settings
 from lakesieve.jobs.result import Result
 from lakesieve.jobs.runner import Source, run_job
+from lakesieve.stages.kinds import scrubber_of
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -38,7 +40,18 @@ class Options(TypedDict, total=False):
     threshold: float | None
     keep: Literal["earliest", "longest", "best"] | None
     keep_by: str | None
+    preset: Literal["strict-prose"] | None
+    html: Mapping[str, Any]
+    redact: Mapping[str, Any]
     clean: Mapping[str, Any]
+    signals: Mapping[str, Any]
+    quality: Mapping[str, Any]
+    safety: Mapping[str, Any]
+    limits: Mapping[str, Any]
+    doubts: Mapping[str, Any]
+    outliers: Mapping[str, Any]
+    formats: Mapping[str, Any]
+    retention: Mapping[str, Any]
     validity: Mapping[str, Any]
     duplicates: Mapping[str, Any]
     lengths: Mapping[str, Any]
@@ -52,14 +65,17 @@ def curate(
     spark: SparkSession | None = None,
     **options: Unpack[Options],
 ) -> Result:
-    """Clean, validate and deduplicate the sources into the lake `out`.
+    """Redact, clean, filter and deduplicate the sources into the lake `out`.
 
     With no `out`, the lake is a temporary folder that lasts as long as the process. Unusable
     input raises `InputError`. A run that fails its checks returns, with the verdict "fail".
     """
     own = settings.load(config, options)
-    checks = [own.clean, own.validity, own.duplicates, own.lengths]
-    return _run("curate", checks, source, out, own, spark)
+    try:
+        return _run("curate", own.checks(), source, out, own, spark)
+    except InputError as error:
+        # A message may quote a record, as when a CSV file's first row is taken for its header.
+        raise InputError(scrubber_of(own.redact.stages()).safe_text(str(error))) from None
 
 
 def dedup(

@@ -1,6 +1,7 @@
 """What a run does about the rows that the lake already holds."""
 
 from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
 
@@ -12,6 +13,7 @@ from lakesieve.jobs.settings import Settings
 from lakesieve.lake.folder import Lake
 from lakesieve.lake.tables import DATA
 from lakesieve.records import columns
+from lakesieve.records.layouts import folded
 
 UNNAMED = "(a DataFrame or another writer)"
 
@@ -24,6 +26,9 @@ def sources_after(lake: Lake, inputs: Inputs, settings: Settings) -> list[str]:
     last = lake.last_published()
     held: list[str] = last["data"]["sources"] if last else [UNNAMED]
     if settings.append:
+        if last and folded(last["settings"]["id"] or "") != folded(settings.id or ""):
+            used = f"--id {last['settings']['id']}" if last["settings"]["id"] else "no --id"
+            raise InputError(f"{lake.path} was written with {used}: append in the same way")
         return list(dict.fromkeys(held + own))
     named = set(own) - {UNNAMED}
     if others := [name for name in held if name not in named]:
@@ -33,6 +38,16 @@ def sources_after(lake: Lake, inputs: Inputs, settings: Settings) -> list[str]:
             "pass --append to add to them or --replace to start over"
         )
     return own
+
+
+def require_same_redaction(lake: Lake, policy: dict[str, Any] | None) -> None:
+    """Even `--replace` leaves earlier rows in old versions and in quarantine."""
+    last = next(lake.summaries(), None)
+    if last and last["redaction"] != policy:
+        held = "not redacted" if last["redaction"] is None else "redacted"
+        held += " with other settings" * (None not in (policy, last["redaction"]))
+        own = "" if policy else ", and this run does not redact"
+        raise InputError(f"{lake.path} holds rows that are {held}{own}: give --out a new folder")
 
 
 def published_rows(lake: Lake, engine: Engine, settings: Settings) -> TableInput | None:
@@ -50,5 +65,6 @@ def require_same_types(held: TableInput, schema: pa.Schema) -> None:
         if field.name not in columns.RESERVED and schema.field(field.name).type != field.type:
             raise InputError(
                 f"cannot append: column {field.name!r} is {field.type} in the lake "
-                f"and {schema.field(field.name).type} in the new rows"
+                f"and {schema.field(field.name).type} in the new rows; "
+                "curate all the sources together with --replace"
             )

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lakesieve.engine.parts import Batches, gathered
-from lakesieve.stages.kinds import Check, Evidence, MatchStage, Measure, Outcome
+from lakesieve.stages.kinds import Check, Evidence, MatchStage, Measure, Outcome, Survey
 from lakesieve.stages.workspace import Workspace
 
 STANDING = "_reason IS NULL"
@@ -23,8 +23,12 @@ class Judged:
     evidence: dict[str, Evidence]
 
     def outcomes(self, checks: Sequence[Check]) -> dict[str, Outcome]:
-        skipped = Outcome("skipped", {})
-        return {c.name: c.judge(self.evidence[c.name]) if c.stages() else skipped for c in checks}
+        return {
+            c.name: c.judge(self.evidence[c.name])
+            if c.stages()
+            else Outcome("skipped", {}, c.skipped_note)
+            for c in checks
+        }
 
 
 def judge(
@@ -38,14 +42,16 @@ def judge(
     stages = [(check.name, stage) for check in checks for stage in check.stages()]
     for name, stage in stages:
         if isinstance(stage, MatchStage):
-            found = workspace.stash(stage.match(rows.where(STANDING), workspace)).frame
-            rows = _with_drops(rows, found, workspace)
+            found, count = workspace.stash(stage.match(rows.where(STANDING), workspace))
+            if not count:
+                continue
+            rows = _with_drops(rows, found, name, workspace)
             own = found.drop("_row", "related_row").withColumn("check", F.lit(name))
             findings = findings.unionByName(own)
     rows = rows.where(~F.col("_published"))
 
     workspace.announce("measuring")
-    evidence = {check.name: Evidence(input_rows) for check in checks}
+    evidence = {check.name: Evidence(input_rows, [c.name for c in checks]) for check in checks}
     for name, action, reason, count in (
         findings.groupBy("check", "action", "reason").count().collect()
     ):
@@ -53,13 +59,21 @@ def judge(
     measures = [(name, stage) for name, stage in stages if isinstance(stage, Measure)]
     for (name, key), count in _measured(rows.where(STANDING), measures, workspace).items():
         evidence[name].state[key] = count
+    for name, stage in stages:
+        if isinstance(stage, Survey):
+            evidence[name].state = stage.survey(rows, workspace)
     return Judged(rows, findings.where(F.col("action").isNotNull()), evidence)
 
 
-def _with_drops(rows: DataFrame, found: DataFrame, workspace: Workspace) -> DataFrame:
-    drops = found.where(F.col("action") == "drop").select("_row", "reason")
-    marked = workspace.engine.attach(rows, drops)
-    return marked.withColumn("_reason", F.coalesce("_reason", "reason")).drop("reason")
+def _with_drops(rows: DataFrame, found: DataFrame, check: str, workspace: Workspace) -> DataFrame:
+    drops = workspace.stash(found.where(F.col("action") == "drop").select("_row", "reason"))
+    if not drops.rows:
+        return rows
+    by = F.when(F.col("reason").isNull(), F.col("_check")).otherwise(check)
+    marked = workspace.engine.attach(rows, drops.frame)
+    return marked.withColumns({"_reason": F.coalesce("_reason", "reason"), "_check": by}).drop(
+        "reason"
+    )
 
 
 def _measured(

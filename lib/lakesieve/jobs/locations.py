@@ -15,6 +15,9 @@ from lakesieve.records.files import FORMATS, format_of
 
 VERSIONED = re.compile(r"(.+)@v(\d+)")
 CATALOG_NAME = re.compile(r"\w+(\.\w+){0,2}", re.ASCII)
+ABOUT_DATA = re.compile(
+    r"(?i)(?:readme|licen[cs]e|notice|requirements)\.txt|(?:dataset_infos?|dataset_dict|state)\.json"
+)
 KNOWN = f"{' '.join(FORMATS)}, also with .gz or .zst"
 
 
@@ -31,7 +34,7 @@ class CatalogName:
 
 @dataclass(frozen=True)
 class Ignored:
-    """A file in a folder or glob whose name says nothing of its format."""
+    """A file in a folder or glob whose name does not say that it is data."""
 
     path: Path
 
@@ -79,7 +82,8 @@ def _matched(paths: list[Path], out: Path) -> Iterator[Location]:
 
 def _contents(path: Path, out: Path) -> Iterator[Location]:
     if not path.is_dir():
-        yield _absolute(path) if format_of(path) else Ignored(_absolute(path))
+        is_data = format_of(path) and not ABOUT_DATA.fullmatch(path.name)
+        yield _absolute(path) if is_data else Ignored(_absolute(path))
     elif _is_table(path):
         yield _table(path)
     else:
@@ -101,7 +105,10 @@ def _table(path: Path, version: int | None = None) -> DeltaPath:
     table = (path / DATA.name if is_lake(path) else path).resolve()
     if not delta_log.exists(table):
         raise InputError(f"{path} has no published rows")
-    return DeltaPath(table, delta_log.load(table, version).version())
+    loaded = delta_log.load(table, version)
+    if lost := delta_log.lost_file(table, loaded):
+        raise InputError(f"{path}: version {loaded.version()} needs {lost}, which is gone")
+    return DeltaPath(table, loaded.version())
 
 
 def _absolute(path: Path) -> Path:

@@ -14,7 +14,15 @@ from lakesieve.engine.parts import PartWriter, Written
 from lakesieve.jobs.judging import Judged
 from lakesieve.kernels.buffers import as_numpy
 from lakesieve.lake.publish import Run
-from lakesieve.lake.tables import DATA, FINDINGS, METRICS, QUARANTINE, quarantine_names
+from lakesieve.lake.tables import (
+    DATA,
+    FINDINGS,
+    METRICS,
+    QUARANTINE,
+    SIGNAL_COLUMNS,
+    SIGNALS,
+    quarantine_names,
+)
 from lakesieve.stages.kinds import Outcome
 from lakesieve.stages.shards import Shards
 from lakesieve.stages.workspace import Workspace
@@ -34,12 +42,17 @@ def write_rows(judged: Judged, run: Run, workspace: Workspace) -> dict[str, Writ
     keys, runs = workspace.by_shard(judged.rows.select("_row", "_id", "_reason"))
     write = partial(_write_both, workspace.shards, run.id, data, quarantine)
     files = list(chain(*workspace.run_groups(keys, runs, write)))
-    findings = judged.findings.withColumn("run_id", F.lit(run.id)).select(*FINDINGS.schema.names)
-    return {
+    frames = {FINDINGS: judged.findings}
+    if set(SIGNAL_COLUMNS.names) <= set(judged.rows.columns):
+        frames[SIGNALS] = judged.rows.where(~F.col("_unread"))
+    written = {
         DATA.name: parts.written(*data, only=files),
         QUARANTINE.name: parts.written(*quarantine, only=files),
-        FINDINGS.name: workspace.engine.write(findings, workspace.folder(), compress=True),
     }
+    for table, frame in frames.items():
+        own = frame.withColumn("run_id", F.lit(run.id)).select(*table.schema.names)
+        written[table.name] = workspace.engine.write(own, workspace.folder(), compress=True)
+    return written
 
 
 def _write_both(
@@ -61,10 +74,15 @@ def _write_both(
 def write_metrics(
     counts: Mapping[str, int], outcomes: Mapping[str, Outcome], run: Run, workspace: Workspace
 ) -> Written:
-    by_check = {"rows": counts} | {name: outcome.metrics for name, outcome in outcomes.items()}
+    groups: list[tuple[str, str | None, Mapping[str, float]]] = [("rows", None, counts)]
+    for check, outcome in outcomes.items():
+        groups += [
+            (check, None, outcome.metrics),
+            *((check, *own) for own in outcome.slices.items()),
+        ]
     rows = [
-        {"run_id": run.id, "check": check, "metric": metric, "slice": None, "value": float(value)}
-        for check, metrics in by_check.items()
+        {"run_id": run.id, "check": check, "metric": metric, "slice": part, "value": float(value)}
+        for check, part, metrics in groups
         for metric, value in metrics.items()
     ]
     target = _target(workspace, list(METRICS.schema))

@@ -44,6 +44,7 @@ def read_rows(inputs: Inputs, row_pass: RowPass, workspace: Workspace) -> tuple[
     attempts = {report.task: report.attempt for report in reports}
     workspace.shards = Shards(folder / "shards", row_pass.plan.schema, attempts, totals["bytes"])
     workspace.rows, workspace.tokens = totals["input"] + totals["published"], totals["tokens"]
+    workspace.sources = [source.name or "dataframe" for source in inputs.sources]
     files = [name for report in reports for name in report.files]
     return parts.written(folder / "keys", row_pass.keys, only=files), totals["input"]
 

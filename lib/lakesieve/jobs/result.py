@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from lakesieve.engine.base import Engine
-from lakesieve.lake.tables import DATA, FINDINGS, METRICS, QUARANTINE, Table
+from lakesieve.lake.tables import DATA, FINDINGS, METRICS, QUARANTINE, SIGNALS, Table
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,15 @@ class Result:
     @cached_property
     def metrics(self) -> DataFrame:
         return self._own(METRICS)
+
+    @cached_property
+    def signals(self) -> DataFrame:
+        """The figures of each readable row; empty if the job measures none."""
+        return (
+            self._own(SIGNALS)
+            if SIGNALS.name in self._versions
+            else self._engine.empty(SIGNALS.schema)
+        )
 
     def _read(self, table: Table) -> DataFrame:
         return self._engine.read_delta(self.lake / table.name, self._versions[table.name])

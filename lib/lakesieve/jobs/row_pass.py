@@ -4,7 +4,7 @@ Every record, readable or not, leaves one row in a shard and one in the table of
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -24,16 +24,16 @@ from lakesieve.records.chunks import Chunk
 from lakesieve.records.options import Reading
 from lakesieve.records.problems import Rejected
 from lakesieve.records.schemas import Kind, SchemaPlan
-from lakesieve.stages.kinds import READING_CHECK, RowStage, TableStage
-from lakesieve.stages.rows import Rows
+from lakesieve.stages.kinds import READING_CHECK, RowStage, Scrubber, Stage, TableStage, scrubber_of
+from lakesieve.stages.rows import Flag, Rows
 from lakesieve.stages.shards import TASK_SHIFT, ShardWriter
 
 FINDINGS = pa.list_(pa.struct(dict.fromkeys(["check", "reason", "action", "detail"], pa.string())))
 KEYS = {
     # `_place` orders the rows, and `_digest` tells a known id from a changed row on append.
     **dict.fromkeys(["_row", "_place", "_digest"], pa.int64()),
-    # A row with a `_reason` goes to quarantine.
-    **dict.fromkeys(["_id", "_reason"], pa.string()),
+    # A row with a `_reason` goes to quarantine, and `_check` sent it there.
+    **dict.fromkeys(["_id", "_reason", "_check"], pa.string()),
     **dict.fromkeys(["_published", "_unread"], pa.bool_()),
     "_findings": FINDINGS,
 }
@@ -62,28 +62,28 @@ class Report:
 
 
 class _Part(NamedTuple):
-    """Some rows of a chunk: their columns, their record numbers, and their keys so far."""
+    """A chunk's readable or unreadable rows: their columns, record numbers and keys."""
 
     batch: pa.RecordBatch
     numbers: Array
     keys: dict[str, Any]
-
-    def take(self, picks: Any) -> "_Part":
-        keys = {name: column.take(picks) for name, column in self.keys.items()}
-        return _Part(self.batch.take(picks), self.numbers[picks], keys)
 
 
 @dataclass(frozen=True)
 class RowPass:
     plan: SchemaPlan
     options: Reading
-    row_stages: Sequence[tuple[str, RowStage]]
-    table_stages: Sequence[TableStage]
+    # Each with the name of its check.
+    stages: Sequence[tuple[str, Stage]]
     with_digests: bool
 
     @cached_property
     def keys(self) -> pa.Schema:
-        return pa.schema([*KEYS.items(), *(f for s in self.table_stages for f in s.columns)])
+        return pa.schema([*KEYS.items(), *(f for _, stage in self.stages for f in stage.columns)])
+
+    @cached_property
+    def scrubber(self) -> Scrubber:
+        return scrubber_of(stage for _, stage in self.stages)
 
     def run(self, chunks: Iterable[Chunk], origin: Origin, task: int, folder: Path) -> Report:
         shards = ShardWriter(folder / "shards", task)
@@ -94,9 +94,10 @@ class RowPass:
             report.totals["published" if origin.published else "input"] += records
             if not self.plan.holds(chunk.kinds):
                 report.misfits |= chunk.kinds
-            if report.misfits:
+            if report.misfits or not records:
                 continue
-            parts = list(self._parts(chunk, origin, report))
+            parts = [self._rejected(chunk.rejected)] if chunk.rejected else []
+            parts += [self._staged(chunk, origin, report)] if len(chunk.numbers) else []
             stored = [_with_extras(part, origin) for part in parts]
             report.totals["bytes"] += sum(batch.nbytes for batch in stored)
             ends = np.cumsum([len(batch) for batch in stored])
@@ -105,56 +106,63 @@ class RowPass:
         report.files = keys.close()
         return report
 
-    def _parts(self, chunk: Chunk, origin: Origin, report: Report) -> Iterator[_Part]:
-        """The chunk's rows as they fall, and last those that passed every stage."""
-        if chunk.rejected:
-            yield self._rejected(chunk.rejected)
-        if not len(chunk.numbers):
-            return
-        part = _Part(
-            chunk.batch, np.asarray(chunk.numbers), {"_id": self._ids(chunk, origin, report)}
-        )
-        rows = Rows(part.batch, self.options)
+    def _staged(self, chunk: Chunk, origin: Origin, report: Report) -> _Part:
+        """A dropped row stays in the batch, so that all stages share one tokenization, but no
+        later stage can drop or mark it again."""
+        rows = Rows(chunk.batch, self.options)
         findings: dict[int, list[tuple[str, ...]]] = {}
-        for check, stage in () if origin.published else self.row_stages:
-            rows, flags = stage.apply(rows)
-            part = part._replace(batch=rows.batch)
-            reasons: dict[int, str] = {}
-            for flag in flags:
-                findings.setdefault(int(part.numbers[flag.row]), []).append((check, *flag[1:]))
-                if flag.action == "drop":
-                    reasons.setdefault(flag.row, flag.reason)
-            if reasons:
-                fallen = _with_findings(part.take(np.array(list(reasons))), findings)
-                yield fallen._replace(keys=fallen.keys | {"_reason": pa.array(reasons.values())})
-                part = part.take(np.delete(np.arange(len(rows)), list(reasons)))
-                if not len(rows := Rows(part.batch, self.options)):
-                    return
-        for table_stage in self.table_stages:
-            part.keys.update(table_stage.describe(rows))
-        report.totals["tokens"] += len(rows.tokens.hashes) if self.table_stages else 0
-        yield _with_findings(part, findings)
+        fallen: dict[int, tuple[str, str]] = {}
+        scrubbed = False
+        for check, stage in self.stages:
+            if isinstance(stage, RowStage) and not origin.published:
+                rows, flags = stage.apply(rows)
+                scrubbed |= stage is self.scrubber
+                if not scrubbed:
+                    flags = [self._with_safe_diff(flag) for flag in flags]
+                for flag in [f for f in flags if f.row not in fallen or f.action == "edit"]:
+                    findings.setdefault(flag.row, []).append((check, *flag[1:]))
+                    if flag.action == "drop":
+                        fallen.setdefault(flag.row, (check, flag.reason))
+        keys = rows.notes | {"_id": self._ids(chunk, origin, report)}
+        for _, stage in self.stages:
+            if isinstance(stage, TableStage) and (stage.sees_published or not origin.published):
+                keys |= stage.describe(rows)
+        report.totals["tokens"] += len(rows.tokens.hashes)
+        if findings:
+            each = range(len(rows))
+            keys["_findings"] = pa.array(map(findings.get, each), FINDINGS)
+            ends = [fallen.get(row, (None, None)) for row in each]
+            keys["_check"], keys["_reason"] = zip(*ends, strict=True)
+        return _Part(rows.batch, np.asarray(chunk.numbers), keys)
+
+    def _with_safe_diff(self, flag: Flag) -> Flag:
+        is_edit = flag.action == "edit"
+        return flag._replace(detail=self.scrubber.safe_diff(flag.detail)) if is_edit else flag
 
     def _ids(self, chunk: Chunk, origin: Origin, report: Report) -> pa.Array:
         name = self.options.id and columns.find(chunk.batch.schema, self.options.id)
         if not name or origin.published:
-            return chunk.hashes
+            carried = chunk.carries_ids and not origin.published
+            return self.scrubber.safe_ids(chunk.hashes, "") if carried else chunk.hashes
         ids = columns.as_text(chunk.batch, name)
         absent = np.flatnonzero(as_numpy(pc.equal(ids, "").fill_null(True)))
         if len(absent) and not report.without_id:
             report.without_id = _sources(np.asarray(chunk.numbers)[absent[:1]], origin)[0].as_py()
-        return ids
+        return self.scrubber.safe_ids(ids, name)
 
     def _rejected(self, rejected: list[Rejected]) -> _Part:
         raws = [record.raw.rstrip(b"\r\n") for record in rejected]
+        problems = [record.problem for record in rejected]
+        details = (self.scrubber.safe_text(_valid(problem.detail)) for problem in problems)
         found = [
-            (READING_CHECK, r.problem.reason, "drop", _valid(r.problem.detail)) for r in rejected
+            [(READING_CHECK, p.reason, "drop", d)] for p, d in zip(problems, details, strict=True)
         ]
         keys = {
             "_id": [xxhash.xxh3_128_hexdigest(raw) for raw in raws],
-            "_raw": pa.array([raw.decode(errors="backslashreplace") for raw in raws]),
-            "_reason": [record.problem.reason for record in rejected],
-            "_findings": pa.array([[finding] for finding in found], FINDINGS),
+            "_raw": pa.array(map(self.scrubber.safe_raw, raws), pa.string()),
+            "_reason": [problem.reason for problem in problems],
+            "_check": [READING_CHECK] * len(raws),
+            "_findings": pa.array(found, FINDINGS),
         }
         blank = columns.conformed({}, len(raws), self.plan.schema)
         return _Part(blank, np.array([record.number for record in rejected]), keys)
@@ -170,13 +178,6 @@ class RowPass:
             named["_digest"] = row_digests(part.batch.drop_columns("_shape"))[:, 0].view(np.int64)
         arrays = {name: v if isinstance(v, pa.Array) else pa.array(v) for name, v in named.items()}
         return columns.conformed(arrays, len(rows), self.keys)
-
-
-def _with_findings(part: _Part, findings: dict[int, Any]) -> _Part:
-    if not findings:
-        return part
-    listed = pa.array([findings.get(number) for number in part.numbers.tolist()], FINDINGS)
-    return part._replace(keys=part.keys | {"_findings": listed})
 
 
 def _with_extras(part: _Part, origin: Origin) -> pa.RecordBatch:

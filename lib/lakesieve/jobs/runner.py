@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -26,7 +25,7 @@ from lakesieve.lake import publish
 from lakesieve.lake.folder import Lake
 from lakesieve.lake.tables import DATA, FORMAT_VERSION, METRICS, TABLES
 from lakesieve.records import columns
-from lakesieve.stages.kinds import Check, RowStage, TableStage
+from lakesieve.stages.kinds import Check, scrubber_of
 from lakesieve.stages.workspace import Workspace
 
 Source = str | os.PathLike[str] | DataFrame
@@ -44,9 +43,11 @@ def run_job(
     found = _located(sources, lake)
     spark = spark or next((s.sparkSession for s in sources if isinstance(s, DataFrame)), None)
     engine = open_engine(settings.engine, settings.remote, spark)
+    redaction = scrubber_of(stage for check in checks for stage in check.stages()).policy()
     with engine.running(), progress(engine.tasks_done) as announce:
         inputs = open_inputs(found, engine, settings)
         with publish.begin(lake) as run:
+            history.require_same_redaction(lake, redaction)
             data = {
                 "sources": history.sources_after(lake, inputs, settings),
                 "serial": run.next_commit(DATA).serial,
@@ -64,6 +65,7 @@ def run_job(
                 "inputs": [source.described() for source in inputs.sources],
                 "ignored_files": inputs.ignored,
                 "data": data if judged["published"] else None,
+                "redaction": redaction,
                 "settings": settings.for_summary(),
                 "engine": engine.name,
                 "lakesieve_version": version("lakesieve"),
@@ -99,7 +101,7 @@ def _execute(
 ) -> tuple[dict[str, Written], dict[str, Any]]:
     rows = workspace.engine.read(keys)
     workspace.announce("numbering rows")
-    carried = any(table.form.shape is None for table in inputs.tables)
+    carried = any(table.form.is_lake for table in inputs.tables)
     rows = identity.with_unique_ids(rows, carried, workspace)
     rows, present = identity.without_known(rows, workspace) if held else (rows, 0)
     judged = judge(rows, input_rows, checks, workspace)
@@ -113,7 +115,7 @@ def _execute(
         **summary.verdict(counts, outcomes, held is not None),
         "rows": counts,
         "findings": summary.findings(judged.evidence),
-        "checks": {name: asdict(outcome) for name, outcome in outcomes.items()},
+        "checks": summary.checks(outcomes),
     }
 
 
@@ -130,16 +132,13 @@ def _read(
         columns.require(plan.schema, needed)
     survey(inputs, workspace.workers)
     stages = [(check.name, stage) for check in checks for stage in check.stages()]
-    row_pass = RowPass(
-        plan,
-        options,
-        [(name, stage) for name, stage in stages if isinstance(stage, RowStage)],
-        [stage for _, stage in stages if isinstance(stage, TableStage)],
-        with_digests=held is not None,
-    )
+    row_pass = RowPass(plan, options, stages, with_digests=held is not None)
     keys, input_rows = read_rows(everything, row_pass, workspace)
     if len(workspace.shards.schema) > 1:
         columns.require(workspace.shards.schema, needed)
+    for name in workspace.shards.schema.names:
+        if row_pass.scrubber.safe_text(name) != name:
+            raise InputError(f"the name of the column {name!r} holds personal data: rename it")
     if held:
         history.require_same_types(held, workspace.shards.schema)
     return keys, input_rows

@@ -9,11 +9,22 @@ import yaml
 from pydantic import Field, ValidationError, model_validator
 
 from lakesieve.checks.clean import Clean
+from lakesieve.checks.doubts import Doubts
 from lakesieve.checks.duplicates import Duplicates
+from lakesieve.checks.formats import Formats
+from lakesieve.checks.html import Html
 from lakesieve.checks.lengths import Lengths
+from lakesieve.checks.limits import STRICT_PROSE, Limits
+from lakesieve.checks.outliers import Outliers
+from lakesieve.checks.quality import Quality
+from lakesieve.checks.redact import Redact
+from lakesieve.checks.retention import Retention
+from lakesieve.checks.safety import Safety
+from lakesieve.checks.signals import Signals
 from lakesieve.checks.validity import Validity
 from lakesieve.errors import InputError
 from lakesieve.records.options import Reading
+from lakesieve.stages.kinds import Check
 
 Config = str | os.PathLike[str] | Mapping[str, Any] | None
 # Flags that are short for a setting of a check.
@@ -27,10 +38,36 @@ class Settings(Reading):
         None, description="`embedded` or `spark`. By default, Spark only where it already runs."
     )
     remote: str | None = Field(None, description="The URL of a Spark Connect server to run on.")
+    preset: Literal["strict-prose"] | None = Field(
+        None, description="`strict-prose` fills in the customary `limits` for web prose."
+    )
+    html: Html = Field(default_factory=Html)
+    redact: Redact = Field(default_factory=Redact)
     clean: Clean = Field(default_factory=Clean)
     validity: Validity = Field(default_factory=Validity)
+    signals: Signals = Field(default_factory=Signals)
+    quality: Quality = Field(default_factory=Quality)
+    safety: Safety = Field(default_factory=Safety)
+    limits: Limits = Field(default_factory=Limits)
+    doubts: Doubts = Field(default_factory=Doubts)
     duplicates: Duplicates = Field(default_factory=Duplicates)
+    outliers: Outliers = Field(default_factory=Outliers)
+    formats: Formats = Field(default_factory=Formats)
     lengths: Lengths = Field(default_factory=Lengths)
+    retention: Retention = Field(default_factory=Retention)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_preset(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("preset"):
+            own = given.get("limits", {})
+            return given | {"limits": STRICT_PROSE | own if isinstance(own, dict) else own}
+        return given
+
+    def checks(self) -> list[Check]:
+        """All of them, in the order in which they run. Redacting comes before cleaning, whose
+        diffs quote the text."""
+        return [value for _, value in self if isinstance(value, Check)]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -38,6 +75,8 @@ class Settings(Reading):
             raise ValueError("give --append or --replace, not both")
         if self.remote and self.engine == "embedded":
             raise ValueError("--remote runs on Spark, not on the embedded engine")
+        if self.limits.is_on() and not self.signals.enabled:
+            raise ValueError("limits need signals to be enabled")
         return self
 
     def for_summary(self) -> dict[str, Any]:
@@ -78,6 +117,7 @@ def _read(path: Path) -> dict[str, Any]:
 def _explained(error: Any) -> str:
     place = ".".join(map(str, error["loc"]))
     if error["type"] == "extra_forbidden":
-        return f"unknown setting {place!r}"
+        meant = f"; did you mean {SECTIONS[place]}.{place}?" if place in SECTIONS else ""
+        return f"unknown setting {place!r}{meant}"
     message = error["msg"].removeprefix("Value error, ")
     return f"setting {place!r}: {message}" if place else str(message)

@@ -31,7 +31,11 @@ def verdict(
 ) -> dict[str, Any]:
     """`held` says that the lake has rows of its own, so that keeping no new ones is no failure."""
     statuses = {outcome.status for outcome in outcomes.values()}
-    messages = [outcome.message for outcome in outcomes.values() if outcome.message]
+    messages = [
+        outcome.message
+        for outcome in outcomes.values()
+        if outcome.message and outcome.status != "skipped"
+    ]
     if not counts["kept"] and not held:
         statuses.add("fail")
         messages.append("no rows are left" if counts["input"] else "the sources have no records")
@@ -40,6 +44,14 @@ def verdict(
         "verdict": "fail" if failed else "warn" if "warn" in statuses else "pass",
         "published": not failed,
         "messages": messages,
+    }
+
+
+def checks(outcomes: Mapping[str, Outcome]) -> dict[str, dict[str, Any]]:
+    return {
+        name: {"status": own.status, "metrics": own.metrics, "message": own.message}
+        | ({"details": own.details} if own.details else {})
+        for name, own in outcomes.items()
     }
 
 

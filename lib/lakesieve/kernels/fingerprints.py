@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from lakesieve.kernels.alphabet import DIGIT, OPERATOR
+from lakesieve.kernels.buffers import frozen
 from lakesieve.kernels.jit import GOLDEN, Array, U, kernel, mix
 from lakesieve.kernels.shingles import PARTS, Segments
 from lakesieve.kernels.tokens import Tokens, tokenize
@@ -17,7 +18,9 @@ NEGATION_WORDS = """
     doesn't didn't isn't aren't wasn't weren't won't wouldn't shouldn't mustn't needn't hasn't
     haven't hadn't ain't false incorrect untrue 不 没 沒 无 無 非 未 别 別 否 勿 莫 错 錯
 """
+# With the letters that number the options of a question.
 NUMBER_WORDS = """
+    b c d e
     zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
     sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety
     hundred thousand million billion trillion half twice double triple dozen
@@ -32,6 +35,12 @@ def part_hashes(tokens: Tokens, segments: Segments) -> Array:
     hashes = np.zeros((len(segments.starts) - 1, PARTS), np.uint64)
     _part_hashes(*tokens, *segments, hashes)
     return hashes
+
+
+def text_hashes(texts: pa.Array) -> Array:
+    each = np.arange(len(texts) + 1)
+    alone = Segments(frozen(each), frozen(each[:-1]), frozen(each[:-1] * 0))
+    return part_hashes(tokenize(texts), alone)[:, 0]
 
 
 def fact_hashes(tokens: Tokens, segments: Segments, wanted: Array) -> Array:

@@ -84,11 +84,15 @@ class Lake:
         elif json.loads(text)["format_version"] > FORMAT_VERSION:
             raise InputError(f"{self.path} was written by a newer lakesieve: upgrade this one")
 
+    def summaries(self) -> Iterator[dict[str, Any]]:
+        """The newest first."""
+        files = sorted(self.runs.glob(f"*/{SUMMARY}"), reverse=True)
+        return (json.loads(file.read_bytes()) for file in files)
+
     def last_published(self) -> dict[str, Any] | None:
         """The summary of the run that made `data`, unless something else has added rows since."""
         serial = delta_log.serial_of(self.table(DATA))
-        for file in sorted(self.runs.glob(f"*/{SUMMARY}"), reverse=True):
-            summary: dict[str, Any] = json.loads(file.read_bytes())
+        for summary in self.summaries():
             if summary["published"] and summary["data"]["serial"] == serial:
                 return None if self._written_since(summary["run_id"]) else summary
         return None

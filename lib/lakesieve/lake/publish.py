@@ -67,7 +67,8 @@ def publish(
 ) -> None:
     _stage(run, summary)
     for table in BY_RUN:
-        delta_log.commit_files(tables[table.name], run.next_commit(table))
+        if table.name in tables:
+            delta_log.commit_files(tables[table.name], run.next_commit(table))
     # Users set their own Delta features on `data`, so it gets the engine's own writer.
     if summary["published"]:
         engine.commit(tables[DATA.name], run.next_commit(DATA, overwrite=not append))
@@ -75,7 +76,7 @@ def publish(
 
 
 def recover(lake: Lake) -> None:
-    for folder in sorted(lake.pending.glob("*")):
+    for folder in sorted(filter(Path.is_dir, lake.pending.glob("*"))):
         run = Run(lake, folder.name)
         if _is_committed(run):
             _finish(run)

@@ -39,8 +39,18 @@ METRICS = Table(
     "metrics", pa.schema(_text("run_id", "check", "metric", "slice") | {"value": pa.float64()}), ()
 )
 
+# The keys of these names, where a run computed them.
+SIGNAL_COLUMNS = pa.schema(
+    dict.fromkeys(["tokens", "sentences"], pa.int64())
+    | dict.fromkeys(["type_token_ratio", "special_share"], pa.float64())
+    | dict.fromkeys(["repeated_lines", "repeated_4grams"], pa.float64())
+    | {"language": pa.string(), "language_confidence": pa.float64()}
+    | {"personal_data_density": pa.float64(), "content_kind": pa.string()}
+)
+SIGNALS = Table("signals", pa.schema([*_text("run_id", "_id").items(), *SIGNAL_COLUMNS]), ("_id",))
+
 # These grow by one run's rows at a time. `data` is committed after them.
-BY_RUN = (QUARANTINE, FINDINGS, METRICS)
+BY_RUN = (QUARANTINE, FINDINGS, SIGNALS, METRICS)
 TABLES = (*BY_RUN, DATA)
 
 

@@ -4,18 +4,30 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pyarrow.compute as pc
 
 from lakesieve.kernels import fingerprints
-from lakesieve.kernels.buffers import offsets_of
+from lakesieve.kernels.buffers import as_numpy, offsets_of
 from lakesieve.kernels.jit import Array, mixed
 from lakesieve.kernels.shingles import ANSWER, PROMPT, REJECTED, WIDTH, shingles
 from lakesieve.kernels.sketches import Banding, band_keys
+from lakesieve.records.content import Role
 from lakesieve.stages.rows import Rows
 
 # Rows that differ in one of these are never duplicates: one may be the correction of the other.
-FACTS = ("label", "preference", "tool_call", "negation", "number", "operator", "context")
+FACTS = (
+    "label",
+    "preference",
+    "tool_call",
+    "negation",
+    "number",
+    "operator",
+    "context",
+    "question",
+)
 # The shingles that one changed word, of up to three CJK characters, takes with it.
 ONE_WORD = WIDTH + 2
+LONG_PROMPT, SHORT_LINE_BYTES = 40, 200
 UNLIMITED = 2**31 - 1
 
 
@@ -44,12 +56,29 @@ class Features:
             "number": found[:, fingerprints.NUMBERS],
             "operator": found[:, fingerprints.OPERATORS],
             "context": content.context,
+            "question": self._questions(),
         }
         return np.column_stack([by_name[name] for name in FACTS])
 
+    def _questions(self) -> Array:
+        """A hash of the short first and last lines of long prompts. That is where a question
+        stands beside its passage, which would outweigh it."""
+        content, hashes = self.rows.content, np.zeros(len(self.rows), np.uint64)
+        long = (content.roles == Role.USER) & (np.diff(self.rows.tokens.offsets) > LONG_PROMPT)
+        prompts = pc.utf8_trim_whitespace(content.texts.filter(long))
+        for from_end in (False, True):
+            lines = pc.split_pattern(prompts, "\n", max_splits=1, reverse=from_end)
+            several = as_numpy(pc.list_value_length(lines)) > 1
+            line = pc.list_element(lines.filter(several), int(from_end))
+            short = as_numpy(pc.binary_length(line)) <= SHORT_LINE_BYTES
+            owners = content.owners[long][several][short]
+            np.add.at(hashes, owners, fingerprints.text_hashes(line.filter(short)))
+        return hashes
+
     def exact(self) -> Array:
         """Equal for rows with the same tokens and facts."""
-        return combined(np.hstack([self.parts, self.facts]))
+        # Where the lines break is only spacing, so the question does not count here.
+        return combined(np.hstack([self.parts, self.facts[:, :-1]]))
 
     def prompt(self) -> tuple[Array, Array]:
         """Equal for chats that ask the same in the same context, and which rows ask anything."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lakesieve.kernels.digests import hex_text, row_digests
 from lakesieve.kernels.jit import Array
@@ -22,6 +23,8 @@ class Chunk:
     rejected: list[Rejected] = field(default_factory=list)
     # Each (column, kind of JSON value) met. One that the schema does not hold means reading again.
     kinds: set[tuple[str, str]] = field(default_factory=set)
+    # Whether the hashes are a lake's ids, which may be anything.
+    carries_ids: bool = False
 
 
 def shape_of(layout: Layout, keys: Sequence[str], names: Sequence[str | None]) -> dict[str, Any]:
@@ -42,7 +45,8 @@ class TableForm:
     """How the columns of a CSV file, a Parquet file or a table become the run's columns."""
 
     schema: pa.Schema
-    shape: str | None
+    shape: str
+    is_lake: bool = False
 
     @classmethod
     def of(cls, schema: pa.Schema, layout: Layout) -> "TableForm":
@@ -54,13 +58,22 @@ class TableForm:
             shape["chat_columns"] = layout.chat
         return cls(pa.schema(zip(names, schema.types, strict=True)), json_text.dumps(shape))
 
+    @classmethod
+    def of_lake(cls, schema: pa.Schema, layout: Layout) -> "TableForm":
+        """Its rows bring ids and shapes. The layout is for those that another writer added."""
+        own = pa.schema([field for field in schema if field.name not in columns.RESERVED])
+        return cls(schema, cls.of(own, layout).shape, is_lake=True)
+
     def chunk(
         self, arrays: Sequence[pa.Array], numbers: Sequence[int] | Array, run: pa.Schema
     ) -> Chunk:
         own = pa.schema([(f.name, columns.storable(f.type)) for f in self.schema])
         source = columns.conformed(dict(zip(own.names, arrays, strict=True)), len(numbers), own)
         named = dict(zip(own.names, source.columns, strict=True))
-        if self.shape:
-            named["_shape"] = pa.repeat(self.shape, len(numbers))
-        hashes = named["_id"] if self.shape is None else hex_text(row_digests(source))
-        return Chunk(columns.conformed(named, len(numbers), run), numbers, hashes)
+        shapes, ids = named.get("_shape", pa.nulls(len(numbers), pa.string())), named.get("_id")
+        named["_shape"] = shapes.fill_null(self.shape)
+        if ids is None or ids.null_count:
+            hashes = hex_text(row_digests(source))
+            ids = hashes if ids is None else pc.coalesce(ids, hashes)
+        batch = columns.conformed(named, len(numbers), run)
+        return Chunk(batch, numbers, ids, carries_ids=self.is_lake)

@@ -1,6 +1,7 @@
 """What a batch of rows says, whatever their layout: the one view that checks work on."""
 
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,9 @@ import pyarrow.compute as pc
 from lakesieve.kernels import shingles
 from lakesieve.kernels.buffers import as_numpy, frozen, offsets_of
 from lakesieve.kernels.digests import digests
-from lakesieve.kernels.fingerprints import part_hashes
+from lakesieve.kernels.fingerprints import text_hashes
 from lakesieve.kernels.jit import Array, U, mixed
 from lakesieve.kernels.shingles import Segments
-from lakesieve.kernels.tokens import tokenize
 from lakesieve.records import chats, columns, json_text, layouts
 from lakesieve.records.calls import canonical_calls
 from lakesieve.records.layouts import Layout
@@ -24,6 +24,20 @@ from lakesieve.records.turns import MESSAGES
 # A system prompt is text of the row, but in none of the parts that are compared.
 SYSTEM = -1
 NOTHING = pa.array(["", "[]"])
+
+
+class Role(IntEnum):
+    """Who says a text. A turn's tool calls are a text of their own."""
+
+    SYSTEM = 0
+    USER = 1
+    ASSISTANT = 2
+    TOOL = 3
+    CALL = 4
+    DOCUMENT = 5
+
+
+ROLE_NAMES = pa.array(["system", "user", "assistant", "tool"])
 
 
 class View(NamedTuple):
@@ -46,6 +60,19 @@ class Content:
     texts: pa.Array = None
     owners: Array = field(init=False)
     parts: Array = field(init=False)
+    roles: Array = field(init=False)
+    # Whether a text is one of `messages`, in their order, and whether its turn calls a tool.
+    is_turn: Array = field(init=False)
+    is_calling: Array = field(init=False)
+    label_texts: pa.Array = None
+
+    def total(self, values: Array) -> Array:
+        """For each row, the sum of a figure over its texts."""
+        return np.bincount(self.owners, values, len(self.is_chat))
+
+    def having(self, chosen: Array) -> Array:
+        """Which rows have one of the chosen texts."""
+        return np.bincount(self.owners[chosen], minlength=len(self.is_chat)) > 0
 
     @property
     def segments(self) -> Segments:
@@ -59,7 +86,11 @@ class Content:
 class _Piece(NamedTuple):
     texts: pa.Array
     owners: Array
-    parts: Array
+    # Each of these is an array, or one value for all the texts.
+    parts: Any
+    roles: Any
+    is_turn: Any = False
+    is_calling: Any = False
 
 
 def views_of(batch: pa.RecordBatch, options: Reading) -> tuple[dict[View, Array], Array]:
@@ -85,20 +116,29 @@ def content_of(batch: pa.RecordBatch, options: Reading) -> Content:
     views, media = views_of(batch, options)
     label, calls = np.zeros((2, batch.num_rows), np.uint64)
     content = Content(np.zeros(batch.num_rows, bool), label, calls, media)
-    pieces = [_Piece(pa.array([], pa.string()), np.empty(0, np.int64), np.empty(0, np.int64))]
+    pieces = [_Piece(pa.array([], pa.string()), np.empty(0, np.int64), 0, 0)]
+    labels = np.full(batch.num_rows, None, object)
     for view, rows in views.items():
         own = batch if len(rows) == batch.num_rows else batch.take(rows)
         if name := view.layout.label and columns.find(own.schema, view.layout.label):
-            content.label[rows] = _value_hashes(own[name])
+            content.label[rows], labels[rows] = _value_hashes(own[name]), _as_labels(own[name])
         if view.layout.text:
             pieces += _document_pieces(own, view.layout, rows)
         else:
             pieces += _chat_pieces(own, view, rows, content)
     texts = [piece.texts for piece in pieces if len(piece.texts)] or [pieces[0].texts]
     content.texts = texts[0] if len(texts) == 1 else pa.concat_arrays(texts)
-    content.owners = np.concatenate([piece.owners for piece in pieces])
-    content.parts = np.concatenate([piece.parts for piece in pieces])
+    for name in _Piece._fields[1:]:
+        each = [np.broadcast_to(getattr(piece, name), len(piece.texts)) for piece in pieces]
+        setattr(content, name, np.concatenate(each))
+    content.label_texts = pa.array(labels, pa.string())
     return content
+
+
+def _as_labels(column: pa.Array) -> Array:
+    if pa.types.is_nested(column.type) or column.type == pa.binary():
+        column = pa.array([v if v is None else json_text.dumps(v) for v in column.to_pylist()])
+    return as_numpy(pc.utf8_slice_codeunits(column.cast(pa.string()), 0, 200))
 
 
 def _value_hashes(column: pa.Array) -> Array:
@@ -109,17 +149,20 @@ def _value_hashes(column: pa.Array) -> Array:
 
 def _document_pieces(batch: pa.RecordBatch, layout: Layout, rows: Array) -> list[_Piece]:
     names = filter(None, (columns.find(batch.schema, name) for name in layout.text))
-    parts = np.full(len(rows), shingles.PROMPT)
-    return [_Piece(columns.as_text(batch, name), rows, parts) for name in names]
+    return [
+        _Piece(columns.as_text(batch, name), rows, shingles.PROMPT, Role.DOCUMENT) for name in names
+    ]
 
 
 def _chat_pieces(batch: pa.RecordBatch, view: View, rows: Array, content: Content) -> list[_Piece]:
     content.is_chat[rows] = True
-    for name in filter(None, (columns.find(batch.schema, name) for name in layouts.CONTEXT)):
-        filled = ~np.isin(hashes := _value_hashes(batch[name]), _value_hashes(NOTHING))
-        content.context[rows] += hashes * filled
+    for name in batch.schema.names:
+        if layouts.folded(name) in layouts.CONTEXT and name not in view.layout.fields:
+            filled = ~np.isin(hashes := _value_hashes(batch[name]), [0, *_value_hashes(NOTHING)])
+            named = mixed(hashes + U(layouts.CONTEXT.index(layouts.folded(name))))
+            content.context[rows] += named * filled
     if view.stored:
-        lists = {name: batch[name] for name in chats.COLUMNS if name in batch.schema.names}
+        lists = {name: batch[name] for name in chats.COLUMNS if _holds_messages(batch.schema, name)}
     else:
         lists = _converted(batch, view.layout, rows, content)
     paired = (
@@ -131,7 +174,13 @@ def _chat_pieces(batch: pa.RecordBatch, view: View, rows: Array, content: Conten
     return pieces
 
 
-def fields_of(batch: pa.RecordBatch, layout: Layout) -> list[dict[str, Any]]:
+def _holds_messages(schema: pa.Schema, name: str) -> bool:
+    kind = schema.field(name).type if name in schema.names else None
+    turn = kind.value_type if kind and pa.types.is_list(kind) else None
+    return isinstance(turn, pa.StructType) and turn.get_field_index("tool_calls") >= 0
+
+
+def _fields_of(batch: pa.RecordBatch, layout: Layout) -> list[dict[str, Any]]:
     names = {name: columns.find(batch.schema, name) for name in layout.fields}
     found = {name: batch[column] for name, column in names.items() if column}
     return pa.record_batch(found).to_pylist()  # type: ignore[no-any-return]
@@ -144,7 +193,7 @@ def _converted(
     sides = tuple(pair for pair in layout.chat if pair[0] in ("system", "chosen", "rejected"))
     is_pair, whole = "chosen" in dict(sides), Layout(layout.name, sides)
     read: list[tuple[Any, ...]] = []
-    for row, record in zip(rows.tolist(), fields_of(batch, layout), strict=True):
+    for row, record in zip(rows.tolist(), _fields_of(batch, layout), strict=True):
         try:
             own = whole if is_pair and chats.holds_prompt(record, layout) else layout
             chat = chats.read_chat(record, own)
@@ -163,10 +212,12 @@ def _converted(
 def _message_pieces(
     column: str, messages: pa.Array, rows: Array, paired: Array, content: Content
 ) -> list[_Piece]:
-    role, text, calls = messages.flatten().flatten()
+    turns = pa.RecordBatch.from_struct_array(messages.flatten())
+    role, text, calls = (turns[field.name] for field in MESSAGES.value_type)
     local = as_numpy(pc.list_parent_indices(messages))
     owners, place = rows[local], np.arange(len(local))
-    is_system, is_answer = (as_numpy(pc.equal(role, name)) for name in ("system", "assistant"))
+    roles, calling = as_numpy(pc.index_in(role, ROLE_NAMES)), as_numpy(calls.is_valid())
+    is_system, is_answer = roles == Role.SYSTEM, roles == Role.ASSISTANT
     parts = np.where(is_system, SYSTEM, shingles.PROMPT)
     if column == "messages":
         last_answer = np.full(len(rows), -1)
@@ -177,21 +228,17 @@ def _message_pieces(
         parts[:] = shingles.ANSWER if column == "chosen" else shingles.REJECTED
     if is_system.any():
         np.add.at(content.context, owners[is_system], _prompt_hashes(text.filter(is_system)))
-    pieces = [_Piece(text, owners, parts)]
-    if calls.null_count < len(calls):
-        calling = as_numpy(calls.is_valid())
+    pieces = [_Piece(text, owners, parts, roles, column == "messages", calling)]
+    if calling.any():
         spelt = pa.array([canonical_calls(text) for text in calls.drop_null().to_pylist()])
         np.add.at(
             content.calls, owners[calling], mixed(digests(spelt)[:, 0] + parts[calling].astype(U))
         )
-        pieces.append(_Piece(spelt, owners[calling], parts[calling]))
+        pieces.append(_Piece(spelt, owners[calling], parts[calling], Role.CALL))
     return pieces
 
 
 def _prompt_hashes(texts: pa.Array) -> Array:
     """Of system prompts, by their tokens; an empty one counts as none."""
     distinct = texts.fill_null("").dictionary_encode()
-    tokens = tokenize(distinct.dictionary)
-    each = np.arange(len(distinct.dictionary) + 1)
-    own = Segments(frozen(each), frozen(each[:-1]), frozen(each[:-1] * 0))
-    return part_hashes(tokens, own)[:, 0][as_numpy(distinct.indices)]
+    return text_hashes(distinct.dictionary)[as_numpy(distinct.indices)]

@@ -137,14 +137,19 @@ def _rows(source: _Lines, header: Header) -> Iterator[tuple[str, list[str] | Non
     while True:
         source.taken = []
         try:
-            cells = next(reader)
+            cells: list[str] | None = next(reader)
         except StopIteration:
             return
         except csv.Error:
+            cells = None
+        # Tab-separated files are often written with no quoting at all. Then a quote is only text,
+        # and the lines that it seems to join are each a whole row.
+        joined = len(source.taken) > 1 and separator == "\t"
+        if joined and all(line.count("\t") == len(header.names) - 1 for line in source.taken):
+            cells = None
+        if cells is None:
             line, *rest = source.taken
             source.returned += reversed(rest)
-            # Tab-separated files are often written with no quoting at all.
-            plain = line.rstrip("\r\n").split("\t") if header.separator == "\t" else None
-            yield line, plain
+            yield line, line.rstrip("\r\n").split("\t") if header.separator == "\t" else None
         else:
             yield "".join(source.taken), cells

@@ -40,8 +40,9 @@ def is_line_file(span: Span) -> bool:
 
 
 def parsed_lines(run: Records) -> Records:
-    # Joining files leaves their byte-order marks at the start of lines.
-    return run.parsed(json_text.loads, map(bytes.removeprefix, run.raws, repeat(files.BOM)))
+    # Joining files leaves byte-order marks at the start of lines, and pasting leaves commas.
+    texts = map(bytes.removeprefix, run.raws, repeat(files.BOM))
+    return run.parsed(json_text.loads, map(bytes.rstrip, texts, repeat(b", \r\n")))
 
 
 def stream_records(span: Span) -> Iterator[Parsed | Rejected]:

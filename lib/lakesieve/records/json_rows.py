@@ -4,14 +4,14 @@ Scalars become typed columns and anything nested stays JSON text, so no row gain
 """
 
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import filterfalse, repeat
 from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
 import xxhash
 
-from lakesieve.records import chats, columns, json_text, layouts
+from lakesieve.records import chats, columns, json_text, layouts, turns
 from lakesieve.records.chunks import Chunk, shape_of
 from lakesieve.records.layouts import Layout, folded
 from lakesieve.records.options import Reading
@@ -151,7 +151,7 @@ class RowMaker:
         if (name, "nan") in self.kinds:
             values = [json_text.as_float(v) if type(v) is json_text.Raw else v for v in values]
         try:
-            return pa.array(values, field.type)
+            return turns.as_column(values, field.type)
         except (pa.ArrowException, OverflowError, TypeError):
             # The schema is too narrow, so the sources are read again. Only the size of a number
             # is not yet noted among the kinds.
@@ -170,11 +170,17 @@ def _hashes(records: list[Any]) -> list[str]:
 
 def _layout(record: dict[str, Any], options: Reading, whole: bool) -> Layout:
     """A field that is null does not decide the layout, as it would not if it were absent."""
-    filled = (key for key, value in record.items() if value is not None)
+    absent = (type(None), json_text.Raw)
+    filled = (
+        key
+        for key, value in record.items()
+        if type(value) not in absent
+        and (type(value) is list or options.text or not layouts.needs_list(key))
+    )
     try:
         return layouts.recognise(filled, options, whole)
     except layouts.LayoutError:
-        if layouts.recognise(record, options, whole).chat:
+        if layouts.recognise(filterfalse(layouts.needs_list, record), options, whole).chat:
             raise UnreadableError("no_answer", "the prompt or the answer is null") from None
         raise UnreadableError("no_text", "the text is null") from None
 

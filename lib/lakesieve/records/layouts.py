@@ -1,7 +1,9 @@
 """Recognising a record's layout from the names of its fields."""
 
+import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 from lakesieve.records.options import Reading
 from lakesieve.records.problems import UnreadableError
@@ -20,9 +22,20 @@ PAIRS = (
 )
 TEXTS = ("text", "content", "document", "body", "sentence", "article")
 VERDICTS = ("label", "kto_tag")
-LABELS = ("label", "labels", "category", "class", "intent", "sentiment")
-# What a model is given besides the turns.
-CONTEXT = ("tools", "functions", "image", "images", "audio", "audios", "video", "videos")
+LABELS = ("label", "labels", "category", "class", "intent", "sentiment", "target")
+# What a model may be given or taught besides the turns. Chats that differ here are not the same.
+TURN_CONTEXT = (
+    *("image", "images", "image_url", "image_path", "audio", "audios", "video", "videos"),
+    *("reasoning", "reasoning_content", "thinking", "thought", "rationale", "explanation"),
+)
+CONTEXT = (
+    *TURN_CONTEXT,
+    *("tools", "functions", "choices", "options", "endings", "candidates", *"abcde"),
+    *(f"{name}{letter}" for name in ("option_", "choice_", "op") for letter in "abcde"),
+    *("passage", "passages", "paragraph", "contexts", "documents", "evidence", "premise"),
+    *("hypothesis", "table", "schema", "code", "starter_code", "tests", "answers"),
+    *dict.fromkeys((*TEXTS, *PROMPTS, *INPUTS, *ANSWERS)),
+)
 NAMES = {"instruction": "alpaca", "prompt": "prompt_completion", "input": "prompt_completion"}
 
 
@@ -46,6 +59,11 @@ class Layout:
 def folded(name: str) -> str:
     """Names are the same whatever their case, as they are to Delta."""
     return name.strip().lower()
+
+
+def needs_list(name: str) -> bool:
+    """As plain text, a field such as `chat` or `dialogue` is no list of turns."""
+    return folded(name) in TURNS[2:]
 
 
 def recognise(names: Iterable[str], options: Reading, whole_pairs: bool = False) -> Layout:
@@ -76,8 +94,13 @@ class _Fields:
         return next((self.by_folded[name] for name in names if name in self.by_folded), None)
 
     def __str__(self) -> str:
-        names = [repr(name[:40]) for name in self.by_folded.values()]
-        return f"fields found: {', '.join(names[:30]) or 'none'}"
+        return listed(self.by_folded.values())
+
+
+def listed(fields: Iterable[str]) -> str:
+    """A long name may be a record's text, and is cut at a space so as not to split a value."""
+    names = [repr(textwrap.shorten(name, 60, placeholder="...")) for name in islice(fields, 30)]
+    return f"fields found: {', '.join(names) or 'none'}"
 
 
 def _document(text: tuple[str, ...], label: str | None) -> Layout:
@@ -86,7 +109,8 @@ def _document(text: tuple[str, ...], label: str | None) -> Layout:
 
 def _chat(fields: _Fields, label: str | None, whole_pairs: bool) -> Layout | None:
     turns, prompt = fields.first(*TURNS), fields.first(*PROMPTS)
-    answer = fields.first(*ANSWERS)
+    # Beside a text, `target` is a class.
+    answer = fields.first(*(ANSWERS[:-1] if fields.first(*TEXTS) else ANSWERS))
     opening = {"system": fields.first(*SYSTEM)}
     if turns:
         opening["turns"] = turns

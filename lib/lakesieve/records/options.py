@@ -23,8 +23,11 @@ def _codec_name(name: str) -> str:
         raise ValueError(str(error)) from None
 
 
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+
+
 class Reading(Frozen):
-    text: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field(
+    text: Names = Field(
         (), description="Columns that hold the text. Rows are then documents, whatever the layout."
     )
     id: str | None = Field(None, description="A column of unique ids. Otherwise ids are hashes.")

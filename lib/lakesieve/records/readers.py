@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, islice, repeat, takewhile
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lakesieve.errors import InputError
-from lakesieve.records import columns, csv_files, files, json_files, layouts
+from lakesieve.records import columns, csv_files, files, json_files, layouts, turns
 from lakesieve.records.chunks import Chunk, TableForm
 from lakesieve.records.files import Span
 from lakesieve.records.json_rows import RowMaker
@@ -86,7 +87,7 @@ class JsonReader(Reader):
 
     def kinds(self) -> list[tuple[str, str]]:
         maker = RowMaker(pa.schema([]), self.options)
-        unknown = None
+        unknown, seen = None, -1
         for seen, record in enumerate(islice(self.first_records(), SEARCHED_RECORDS)):
             if maker.plans and seen >= SAMPLED_RECORDS:
                 break
@@ -99,6 +100,10 @@ class JsonReader(Reader):
                 continue
         if unknown and not maker.plans:
             raise unknown_layout(str(self.whole.path), unknown)
+        if seen == 0 and maker.plans and _is_by_column(record[2]):
+            raise InputError(
+                f"{self.whole.path} holds columns, not records: save it with orient='records'"
+            )
         return list(maker.kinds)
 
     def spans(self, line_counts: Sequence[int]) -> list[Span]:
@@ -106,6 +111,14 @@ class JsonReader(Reader):
 
     def chunks(self, span: Span, schema: pa.Schema) -> Iterator[Chunk]:
         return map(RowMaker(schema, self.options).chunk, self.records(span))
+
+
+def _is_by_column(record: Any) -> bool:
+    """As pandas and `to_dict` write a table: every field has one entry for each row."""
+    values = [[*v.values()] if type(v) is dict and "0" in v else v for v in record.values()]
+    if not all(type(column) is list and len(column) == len(values[0]) > 1 for column in values):
+        return False
+    return not any(turns.is_turn(column[0]) for column in values)
 
 
 @dataclass(frozen=True)
@@ -240,13 +253,21 @@ def _text_schema(names: list[str]) -> pa.Schema:
 
 def table_form(schema: pa.Schema, name: str, options: Reading, advice: str = "") -> TableForm:
     """A lake's own table brings its ids and shapes with it. Any other needs a known layout."""
-    if set(columns.RESERVED) <= set(schema.names):
-        return TableForm(schema, None)
+    is_lake = set(columns.RESERVED) <= set(schema.names)
+    named = zip(columns.distinct_names(schema.names), schema.types, strict=True)
+    usable = [
+        n for n, t in named if options.text or pa.types.is_nested(t) or not layouts.needs_list(n)
+    ]
     try:
-        layout = layouts.recognise(columns.distinct_names(schema.names), options)
-    except UnreadableError as problem:
-        raise unknown_layout(name, problem, advice) from None
-    return TableForm.of(schema, layout)
+        layout = layouts.recognise(usable, options)
+    except LayoutError as problem:
+        if not is_lake:
+            found = LayoutError("", f"no known layout; {layouts.listed(schema.names)}")
+            raise unknown_layout(
+                name, problem if len(usable) == len(schema) else found, advice
+            ) from None
+        layout = layouts.Layout("unknown")
+    return TableForm.of_lake(schema, layout) if is_lake else TableForm.of(schema, layout)
 
 
 def unknown_layout(name: str, problem: UnreadableError, advice: str = "") -> InputError:

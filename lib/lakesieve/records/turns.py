@@ -3,6 +3,7 @@
 Reading gives the message and a form: all that is needed, beside the message, to undo it.
 """
 
+import textwrap
 from collections.abc import Iterator
 from typing import Any, TypeGuard
 
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from lakesieve.records import json_text
 from lakesieve.records.json_text import Raw
-from lakesieve.records.layouts import CONTEXT
+from lakesieve.records.layouts import TURN_CONTEXT
 from lakesieve.records.problems import UnreadableError
 
 # Role, content, and tool calls as the text of a JSON array.
@@ -39,6 +40,13 @@ STYLES = {
     "openai": ("role", "content", {role: role for role in ("system", "user", "assistant", "tool")}),
     "sharegpt": ("from", "value", {"system": "system", "human": "user", "gpt": "assistant"}),
 }
+
+
+def as_column(values: list[Any], kind: pa.DataType) -> pa.Array:
+    """Messages are tuples, and a table among the sources may give their fields another order."""
+    first = next((value for value in values if value), None)
+    holds_messages = type(first) is list and type(first[0]) is tuple and pa.types.is_list(kind)
+    return pa.array(values, MESSAGES).cast(kind) if holds_messages else pa.array(values, kind)
 
 
 def key_in(turn: dict[str, Any], keys: tuple[str, ...]) -> str | None:
@@ -69,7 +77,7 @@ def read_turn(turn: Any, media: list[Any]) -> tuple[Message, Any]:
         raise UnreadableError("bad_turn", "a turn has no role")
     role = role_of(turn)
     if role not in ROLES:
-        raise UnreadableError("unknown_role", f"unknown role {role[:40]!r}")
+        raise UnreadableError("unknown_role", f"unknown role {textwrap.shorten(role, 60)!r}")
     calls: list[Any] = []
     content, form = None, {}
     if key := key_in(turn, CONTENT_KEYS):
@@ -82,7 +90,7 @@ def read_turn(turn: Any, media: list[Any]) -> tuple[Message, Any]:
             form[key] = _read_call(value, calls)
     if content is None and not calls and ROLES[role] == "user":
         raise UnreadableError("bad_turn", "a user turn has no content")
-    media.extend(turn[key] for key in CONTEXT if turn.get(key))
+    media.extend(turn[key] for key in TURN_CONTEXT if turn.get(key))
     message = (ROLES[role], content, json_text.dumps(calls) if calls else None)
     return message, _with_rest(form, turn)
 

@@ -1,22 +1,18 @@
 """Checks declare stages; the runner, which names no check, runs them."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from lakesieve.records.options import Frozen
 from lakesieve.stages.rows import Flag, Rows
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
-
-    from lakesieve.stages.workspace import Workspace
+from lakesieve.stages.workspace import Workspace
 
 Status = Literal["pass", "warn", "fail", "error", "skipped"]
 # The check that a record which could not be read is put down to.
@@ -41,16 +37,24 @@ class Evidence:
     """All that a check is judged on."""
 
     input_rows: int
+    # The run's checks, in order.
+    steps: Sequence[str]
     # Rows by (action, reason) of this check's findings.
     findings: Counter[tuple[str | None, str]] = field(default_factory=Counter)
     # The merged state of this check's measure.
-    state: Counter[str] = field(default_factory=Counter)
+    state: Counter[Any] = field(default_factory=Counter)
 
     def count(self, action: str) -> int:
         return sum(rows for (own, _), rows in self.findings.items() if own == action)
 
     def by_reason(self) -> dict[str, float]:
-        return {reason: rows for (_, reason), rows in sorted(self.findings.items(), key=str)}
+        reasons: dict[str, float] = {}
+        for (_, reason), rows in sorted(self.findings.items(), key=lambda item: item[0][1]):
+            reasons[reason] = reasons.get(reason, 0) + rows
+        return reasons
+
+    def tally(self) -> dict[str, float]:
+        return {"drops": self.count("drop"), "marks": self.count("review"), **self.by_reason()}
 
     def share(self, rows: float) -> float:
         return rows / max(self.input_rows, 1)
@@ -61,25 +65,55 @@ class Outcome:
     status: Status
     metrics: dict[str, float]
     message: str | None = None
+    # More for the summary, and metrics by slice.
+    details: dict[str, Any] | None = None
+    slices: dict[str, dict[str, float]] = field(default_factory=dict)
 
 
-class RowStage(ABC):
-    """Edits or flags each row by itself."""
+class Stage:
+    # What it adds to the rows' keys.
+    columns: ClassVar[pa.Schema] = pa.schema([])
+
+
+class RowStage(Stage, ABC):
+    """Edits or flags each row by itself, and may add notes."""
 
     @abstractmethod
     def apply(self, rows: Rows) -> tuple[Rows, list[Flag]]: ...
 
 
-class TableStage(ABC):
+class Scrubber:
+    """How text that no row stage sees gets into the lake. This one lets it through as it is."""
+
+    def policy(self) -> dict[str, Any] | None:
+        """What it removes. All runs of one lake must agree on that."""
+        return None
+
+    def safe_text(self, text: str) -> str:
+        return text
+
+    def safe_diff(self, detail: str) -> str:
+        """For an edit that was made before this stage had seen the text."""
+        return detail
+
+    def safe_raw(self, raw: bytes) -> str | None:
+        return raw.decode(errors="backslashreplace")
+
+    def safe_ids(self, ids: pa.Array, name: str) -> pa.Array:
+        return ids
+
+
+class TableStage(Stage):
     """Works on the whole table, from columns that it computes in the pass that reads the rows."""
 
-    columns: ClassVar[pa.Schema]
+    # Whether it needs those columns for the rows that the lake already holds, too.
+    sees_published: ClassVar[bool] = False
 
-    @abstractmethod
-    def describe(self, rows: Rows) -> dict[str, Any]: ...
+    def describe(self, rows: Rows) -> dict[str, Any]:
+        return {}
 
 
-class MatchStage(TableStage):
+class MatchStage(TableStage, ABC):
     """Relates rows to other rows."""
 
     @abstractmethod
@@ -87,24 +121,43 @@ class MatchStage(TableStage):
         """Findings, as `MATCHES`, on the rows still standing. A `_published` row must stay."""
 
 
-class Measure(TableStage):
+class Measure(TableStage, ABC):
     """Sums up the rows that are kept, as counts that merge by adding."""
 
     @abstractmethod
     def measure(self, described: pa.Table) -> Counter[str]: ...
 
 
-Stage = RowStage | MatchStage | Measure
+class Survey(TableStage, ABC):
+    """Sums up all the run's rows, the removed ones too."""
+
+    @abstractmethod
+    def survey(self, rows: DataFrame, workspace: Workspace) -> Counter[Any]: ...
+
+
+def marked(rows: DataFrame, reason: str, action: str) -> DataFrame:
+    """A finding, as `MATCHES`, for each new row of a frame that has a `detail`."""
+    fixed = {"reason": F.lit(reason), "action": F.lit(action), "score": F.lit(None).cast("double")}
+    related = {"related_row": F.lit(None).cast("long"), "related_id": F.lit(None).cast("string")}
+    return rows.where(~F.col("_published")).withColumns(fixed | related).select(*MATCHES.names)
+
+
+def scrubber_of(stages: Iterable[object]) -> Scrubber:
+    return next((stage for stage in stages if isinstance(stage, Scrubber)), Scrubber())
 
 
 class Check(Frozen):
     """Settings, and a docstring that explains the check to users."""
 
     name: ClassVar[str]
+    skipped_note: ClassVar[str | None] = None
+
+    def is_on(self) -> bool:
+        return bool(getattr(self, "enabled", True))
 
     def stages(self) -> Sequence[Stage]:
         """Most checks are their own one stage. With no stages a check is skipped."""
-        return [self] if isinstance(self, RowStage | MatchStage | Measure) else []
+        return [self] if isinstance(self, Stage) and self.is_on() else []
 
     def needed_columns(self) -> Sequence[str]:
         return ()

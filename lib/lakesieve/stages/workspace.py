@@ -32,6 +32,7 @@ class Workspace:
     shards: Shards = field(init=False)
     rows: int = 0
     tokens: int = 0
+    sources: list[str] = field(default_factory=list)
     _numbers: "count[int]" = field(default_factory=count)
 
     @property

@@ -1,0 +1,156 @@
+"""Personal data."""
+
+import hashlib
+import hmac
+import os
+import re
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import re2
+from pydantic import Field, field_serializer, field_validator
+
+from lakesieve.kernels.jit import Array
+from lakesieve.kernels.patterns import leaves, matching
+from lakesieve.privacy.finder import KINDS, NUMBER_NAME, Finder, compiled, merged
+from lakesieve.privacy.redaction import Redaction, redacted
+from lakesieve.records import columns, json_text
+from lakesieve.records.content import Role
+from lakesieve.records.content_kinds import CODE_SIGNS
+from lakesieve.records.edits import Fields, edited
+from lakesieve.records.options import Names
+from lakesieve.stages.kinds import Check, Evidence, Outcome, RowStage, Scrubber
+from lakesieve.stages.rows import Edits, Flag, Rows
+
+KEY_VARIABLE = "LAKESIEVE_PSEUDONYM_KEY"
+WITHHELD = "(withheld: it holds personal data)"
+
+
+class Redact(Check, RowStage, Scrubber):
+    """Replaces personal data in every text field, in quarantined text and in ids. The values are
+    then nowhere in the lake; the originals stay in the source, where `_source` points."""
+
+    name = "redact"
+    enabled: bool = Field(True, description="Redact.")
+    kinds: Names = Field(KINDS, description="The built-in kinds to look for.")
+    patterns: dict[str, str] = Field(
+        {}, description="Your own kinds, as `name: RE2 pattern`. The summary keeps only hashes."
+    )
+
+    @field_validator("kinds")
+    @classmethod
+    def _known(cls, kinds: tuple[str, ...]) -> tuple[str, ...]:
+        if unknown := set(kinds) - set(KINDS):
+            raise ValueError(f"unknown kind {min(unknown)!r}; known are {', '.join(KINDS)}")
+        return tuple(kind for kind in KINDS if kind in kinds)
+
+    @field_validator("patterns")
+    @classmethod
+    def _usable(cls, patterns: dict[str, str]) -> dict[str, str]:
+        for name, pattern in patterns.items():
+            if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or name.lower() in KINDS:
+                raise ValueError(f"{name!r} must be letters, digits and _, and no built-in kind")
+            try:
+                compiled(pattern)
+            except re2.error:
+                raise ValueError(
+                    f"{name} is not valid RE2, which has no look-around or \\1"
+                ) from None
+        return {name.lower(): pattern for name, pattern in patterns.items()}
+
+    @field_serializer("patterns")
+    def _hidden(self, patterns: dict[str, str]) -> dict[str, str]:
+        """A pattern may spell out the very name or number that it is to remove."""
+        return {k: f"sha256:{hashlib.sha256(v.encode()).hexdigest()}" for k, v in patterns.items()}
+
+    @property
+    def finder(self) -> Finder:
+        return Finder(self.kinds, self.patterns)
+
+    def policy(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"enabled"})
+
+    def apply(self, rows: Rows) -> tuple[Rows, list[Flag]]:
+        suspects, finder, edits = self._suspects(rows.batch), self.finder, Edits()
+        realistic, sizes = _teaches_code(rows, suspects), np.zeros(len(rows), np.int64)
+
+        def change(row: int, fields: Fields, _: Sequence[str]) -> Fields:
+            redaction = Redaction(finder, bool(realistic[row]))
+            changed = redaction.apply(fields)
+            for own in redaction.replacements:
+                edits.add(row, own.kind, self.safe_text(own.field), f"({own.kind})", own.after)
+                sizes[row] += own.characters
+            return changed
+
+        rows.notes["_redacted_characters"] = sizes
+        return edits.applied(rows, edited(rows.batch, suspects, change, rows.options))
+
+    def _suspects(self, batch: pa.RecordBatch) -> Array:
+        """The rows worth a closer look, by a scan of every text in every column."""
+        suspect = np.zeros(batch.num_rows, bool)
+        for field, column in zip(batch.schema, batch.columns, strict=True):
+            named = NUMBER_NAME.search(f"{field.name} {field.type}")
+            for values, owners in leaves(column, np.arange(batch.num_rows)):
+                if values.type == pa.string() or (named and pa.types.is_integer(values.type)):
+                    suspect[owners[self._triggered(values.cast(pa.string()))]] = True
+        return np.flatnonzero(suspect)
+
+    def _triggered(self, texts: pa.Array) -> Array:
+        hits: Array = reduce(np.logical_or, (matching(texts, t) for t in self.finder.triggers))
+        return hits
+
+    def safe_text(self, text: str) -> str:
+        return redacted(text, self.finder)
+
+    def safe_diff(self, detail: str) -> str:
+        hunks, finder = json_text.loads(detail), self.finder
+        for hunk in hunks:
+            before, after = hunk["before"], hunk["after"]
+            found = merged(finder.find(after, hunk["field"]))
+            # Markup may split a value, so that only the text shows it for what it is.
+            hidden = any(after[own.start : own.end] not in before for own in found)
+            for own in found:
+                before = before.replace(after[own.start : own.end], f"({own.kind})")
+            for own in reversed(found):
+                after = f"{after[: own.start]}({own.kind}){after[own.end :]}"
+            hunk["before"], hunk["after"] = WITHHELD if hidden else self.safe_text(before), after
+        return json_text.dumps(hunks)
+
+    def safe_raw(self, raw: bytes) -> str | None:
+        """Bytes that cannot be decoded cannot be searched, so only their place is kept."""
+        try:
+            return None if b"\0" in raw else self.safe_text(raw.decode())
+        except UnicodeDecodeError:
+            return None
+
+    def safe_ids(self, ids: pa.Array, name: str) -> pa.Array:
+        """A placeholder would make ids repeat, so they get a pseudonym."""
+        if not len(suspects := np.flatnonzero(self._triggered(ids))):
+            return ids
+        values, finder, key = (
+            ids.to_pylist(),
+            self.finder,
+            os.environ.get(KEY_VARIABLE, "").encode(),
+        )
+        for row in suspects:
+            if any(found.certain for found in finder.find(values[row], name)):
+                values[row] = f"anon{hmac.digest(key, values[row].encode(), 'sha256').hex()[:32]}"
+        return pa.array(values, pa.string())
+
+    def judge(self, evidence: Evidence) -> Outcome:
+        return Outcome("pass", {"edits": evidence.count("edit"), **evidence.by_reason()})
+
+
+def _teaches_code(rows: Rows, suspects: Array) -> Array:
+    """Where a placeholder would teach a model to call tools or write code with placeholders."""
+    content = rows.content
+    looked_at = np.isin(content.owners, suspects)
+    calls = np.isin(content.roles, (Role.CALL, Role.TOOL))
+    found = content.having(calls | matching(content.texts, CODE_SIGNS, looked_at))
+    for name in filter(None, (columns.find(rows.batch.schema, n) for n in ("tools", "functions"))):
+        if rows.batch[name].type == pa.string():
+            found |= matching(rows.batch[name], r"\{")
+    return found

@@ -1,0 +1,1 @@
+"""Local models, loaded once in each worker."""

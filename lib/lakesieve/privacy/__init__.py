@@ -1,0 +1,1 @@
+"""Finding personal data in text, and what takes its place."""

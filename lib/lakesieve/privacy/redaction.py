@@ -1,0 +1,119 @@
+"""Replacing the personal data in one record."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from lakesieve.privacy.finder import NUMBER_NAME, Finder, merged
+from lakesieve.privacy.found import Found
+from lakesieve.privacy.stand_ins import stand_in
+
+BARE_BEFORE, BARE_AFTER = re.compile(r"(?:\" ?:|[\[,])\s*$"), re.compile(r"\s{0,200}[,}\]]")
+TAKEN = re.compile(r"\[([A-Z][A-Z0-9_]{0,40})_([0-9]{1,6})\]|\buser([0-9]{1,6})@example\.com")
+CALCULATION = re.compile(
+    r"[0-9](?: [-+*/x×÷] |[*×÷^])[0-9]|[0-9]! ?=|[0-9] ?(?:times|plus|multiplied by) [0-9]|factorial"
+    r"|[Ff]ibonacci|(?:product|sum|square|cube) of [0-9]|[0-9] ?(?:乘|加上|的平方|的阶乘)"
+)
+# The top-level field, the nearest key, and a text or a whole number.
+Leaf = Callable[[str, str, str | int], str | int]
+
+
+class Replacement(NamedTuple):
+    field: str
+    kind: str
+    after: str
+    characters: int
+
+
+@dataclass
+class Redaction:
+    """One value gets one replacement throughout the record, and different values different ones."""
+
+    finder: Finder
+    # Whether to use stand-ins of valid form rather than placeholders.
+    realistic: bool
+    replacements: list[Replacement] = field(default_factory=list)
+    _found: dict[tuple[str, str], list[Found]] = field(default_factory=dict)
+    _certain: set[tuple[str, str]] = field(default_factory=set)
+    _results: set[tuple[str, str]] = field(default_factory=set)
+    _given: dict[tuple[str, str], str] = field(default_factory=dict)
+    _counts: Counter[str] = field(default_factory=Counter)
+
+    def apply(self, record: dict[str, Any]) -> dict[str, Any]:
+        """The fields that changed."""
+        for name, value in record.items():
+            _walked(value, name, name, self._look)
+        if self._results and not any(CALCULATION.search(text) for _, text in self._found):
+            self._certain |= self._results
+        if not self._certain:
+            return {}
+        changed = {}
+        for name, value in record.items():
+            before = len(self.replacements)
+            after = _walked(value, name, name, self._replace)
+            if len(self.replacements) > before:
+                changed[name] = after
+        return changed
+
+    def _look(self, top: str, key: str, value: str | int) -> str | int:
+        text = str(value)
+        found = self._found[key, text] = self.finder.find(text, key)
+        is_number = isinstance(value, int)
+        for own in found:
+            # Ids and counts are numbers too, so only its name makes a number personal.
+            if own.certain and (not is_number or NUMBER_NAME.search(key)):
+                (self._results if own.could_be_result else self._certain).add((own.kind, own.value))
+                self.realistic |= is_number or _is_json_number(text, own)
+        for taken in TAKEN.finditer(text):
+            kind = (taken[1] or "email").lower()
+            self._counts[kind] = max(self._counts[kind], int(taken[2] or taken[3]))
+        return value
+
+    def _replace(self, top: str, key: str, value: str | int) -> str | int:
+        text, pieces, at = str(value), [], 0
+        for own in merged(f for f in self._found[key, text] if (f.kind, f.value) in self._certain):
+            spelt = text[own.start : own.end]
+            numeric = isinstance(value, int) or _is_json_number(text, own)
+            after = self._replacement(own, spelt, numeric)
+            self.replacements.append(Replacement(top, own.kind, after, len(spelt)))
+            pieces += [text[at : own.start], after]
+            at = own.end
+        return type(value)("".join([*pieces, text[at:]]))
+
+    def _replacement(self, own: Found, spelt: str, numeric: bool) -> str:
+        if (identity := (own.kind, own.value)) not in self._given:
+            self._counts[own.kind] += 1
+            number = self._counts[own.kind]
+            placeholder = f"[{own.kind.upper()}_{number}]"
+            self._given[identity] = (
+                stand_in(own.kind, number, spelt) if self.realistic else placeholder
+            )
+        return re.sub("[^0-9]", "", self._given[identity]) if numeric else self._given[identity]
+
+
+def _is_json_number(text: str, own: Found) -> bool:
+    """Where a placeholder would break the JSON."""
+    return bool(
+        text[own.start : own.end].isdigit()
+        and BARE_AFTER.match(text, own.end)
+        and BARE_BEFORE.search(text, max(own.start - 200, 0), own.start)
+    )
+
+
+def _walked(value: Any, top: str, key: str, leaf: Leaf) -> Any:
+    if type(value) is str or (type(value) is int and 1_000_000 <= value < 10**19):
+        return leaf(top, key, value)
+    if type(value) is dict:
+        return {leaf(top, "", k): _walked(v, top, k, leaf) for k, v in value.items()}
+    if type(value) is tuple:
+        return leaf(top, "", value[0]) if type(value[0]) is str else value[0], _walked(
+            value[1], top, str(value[0]), leaf
+        )
+    return [_walked(member, top, key, leaf) for member in value] if type(value) is list else value
+
+
+def redacted(text: str, finder: Finder) -> str:
+    """For text that stands alone: an unreadable record, or a message."""
+    return str(Redaction(finder, realistic=False).apply({"": text}).get("", text))
