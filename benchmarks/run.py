@@ -19,6 +19,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.json
 from corpus import write_corpus
 from deltalake import DeltaTable
 from lakesieve.engine import spark
@@ -41,8 +42,8 @@ def python_api(source: Path) -> list[object]:
     return [sys.executable, "-c", script, source, OUT]
 
 
-def daft(source: Path) -> list[object]:
-    return [ROOT / "build" / "peers" / "bin" / "python", PEERS / "daft_minhash.py", source, OUT]
+def peer(script: str) -> Command:
+    return lambda source: [ROOT / "build/peers/bin/python", PEERS / script, source, OUT]
 
 
 def submit(*arguments: object) -> list[object]:
@@ -75,13 +76,28 @@ class Case:
     words: int
     # The last tool is the one that the others are compared with.
     tools: dict[str, Command]
+    # A peer that is too slow for the whole file gets this much of it, and speeds are compared.
+    peer_megabytes: float | None = None
 
 
 CASES = {
-    "parquet": Case("documents.parquet", 1000, 400, {"dedup": cli("dedup"), "Daft": daft}),
-    "jsonl": Case("documents.jsonl", 1000, 400, {"dedup": cli("dedup"), "Daft": daft}),
+    "parquet": Case(
+        "documents.parquet", 1000, 400, {"dedup": cli("dedup"), "Daft": peer("daft_minhash.py")}
+    ),
+    "jsonl": Case(
+        "documents.jsonl", 1000, 400, {"dedup": cli("dedup"), "Daft": peer("daft_minhash.py")}
+    ),
     "spark": Case("quarter.jsonl", 250, 400, {"dedup": spark_dedup, "MinHashLSH": spark_ml}),
-    "small": Case("small.jsonl", 0.92, 150, {"curate": cli("curate"), "Python": python_api}),
+    "curate": Case(
+        "documents.jsonl",
+        1000,
+        400,
+        {"curate": cli("curate"), "datatrove": peer("datatrove_curate.py")},
+        15,
+    ),
+    "chats": Case("chats.jsonl", 250, 400, {"curate": cli("curate")}),
+    "chinese": Case("chinese.jsonl", 250, 400, {"curate": cli("curate")}),
+    "small": Case("small.jsonl", 0.96, 150, {"curate": cli("curate"), "Python": python_api}),
 }
 
 
@@ -105,28 +121,41 @@ def elsewhere(function: Callable[..., Any], *arguments: object) -> Any:
 
 
 def count_kept() -> str:
-    table = DeltaTable(OUT / "data" if (OUT / "data").exists() else OUT)
-    ids = pa.table(table.scan(columns=["id"]))["id"].cast(pa.string())
+    if (OUT / "kept").exists():
+        ids = pa.concat_tables(map(pyarrow.json.read_json, (OUT / "kept").iterdir()))["id"]
+    else:
+        table = DeltaTable(OUT / "data" if (OUT / "data").exists() else OUT)
+        ids = pa.table(table.scan(columns=["id"]))["id"].cast(pa.string())
     return f"{len(ids):,} | {pc.sum(pc.starts_with(ids, 'copy')).as_py():,}"
 
 
+def first_lines(source: Path, megabytes: float) -> Path:
+    with source.open("rb") as file:
+        (part := WORK / "slice.jsonl").write_bytes(b"".join(file.readlines(int(megabytes * 1e6))))
+    return part
+
+
 def run_case(name: str, source: Path, repeats: int) -> None:
-    tools = CASES[name].tools
-    runs: dict[str, list[tuple[float, float]]] = {tool: [] for tool in tools}
+    case = CASES[name]
+    sources = dict.fromkeys(case.tools, source)
+    if case.peer_megabytes:
+        sources[[*case.tools][-1]] = first_lines(source, case.peer_megabytes)
+    runs: dict[str, list[tuple[float, float]]] = {tool: [] for tool in case.tools}
     kept = {}
     for _ in range(repeats):
-        for tool, command in tools.items():
+        for tool, own in sources.items():
             # Every tool starts with the file in the page cache.
-            with source.open("rb") as file, open(os.devnull, "wb") as nowhere:
+            with own.open("rb") as file, open(os.devnull, "wb") as nowhere:
                 shutil.copyfileobj(file, nowhere)
-            runs[tool].append(timed(command(source)))
+            runs[tool].append(timed(case.tools[tool](own)))
             kept[tool] = elsewhere(count_kept)
     medians = {tool: statistics.median(s for s, _ in own) for tool, own in runs.items()}
+    speeds = {tool: sources[tool].stat().st_size / 1e6 / medians[tool] for tool in runs}
     for tool, own in runs.items():
         seconds, memory = zip(*own, strict=True)
         spread = f"{medians[tool]:.1f} ({min(seconds):.1f} to {max(seconds):.1f})"
-        ratio = [*medians.values()][-1] / medians[tool]
-        print(f"| {name} | {tool} | {spread} | {ratio:.2f} | {max(memory):.2f} | {kept[tool]} |")
+        speed = f"{speeds[tool]:.3g} | {speeds[tool] / [*speeds.values()][-1]:.2f}"
+        print(f"| {name} | {tool} | {spread} | {speed} | {max(memory):.2f} | {kept[tool]} |")
 
 
 def main() -> None:
@@ -137,8 +166,8 @@ def main() -> None:
     options = parser.parse_args()
     # Compile the kernels, and every module that a run imports, before anything is timed.
     timed(cli("curate")(write_corpus(WORK / "warm.parquet", 1)))
-    print("| Case | Tool | Seconds | Speed-up | GB | Rows kept | Planted copies left |")
-    print("|---|---|---|---|---|---|---|")
+    print("| Case | Tool | Seconds | MB/s | Speed-up | GB | Rows kept | Planted copies left |")
+    print("|---|---|---|---|---|---|---|---|")
     for name in options.cases or CASES:
         case = CASES[name]
         source = options.corpus or elsewhere(

@@ -15,11 +15,11 @@ def test_the_sample_is_curated_and_explained(tmp_path):
     done = cli("curate", SAMPLE, "--out", "lake", cwd=tmp_path)
     assert done.returncode == 0
     printed = " ".join(done.stdout.split())
-    for line in ("read 27 kept 19 removed 8", "near duplicate 2", "broken json 1", "line ends 1"):
+    for line in ("read 30 kept 21 removed 9", "near duplicate 2", "broken json 1", "line ends 1"):
         assert line in printed
     assert "different number 1" in printed
     assert [line for line in done.stderr.splitlines() if not line.startswith("[")] == [
-        "warning: 3 of 27 records are unreadable, most as broken_json"
+        "warning: 3 of 30 records are unreadable, most as broken_json"
     ]
 
 
@@ -78,7 +78,7 @@ def test_the_wheel_runs_the_main_job_outside_the_checkout(tmp_path):
         text=True,
     )
     assert where.startswith(str(site))
-    assert len(read(tmp_path / "lake" / "data")) == 19
+    assert len(read(tmp_path / "lake" / "data")) == 21
 
 
 def test_an_error_in_one_of_several_tasks_exits_2(lakes):

@@ -16,6 +16,12 @@ the file, and an unknown key is an error. `UPDATE_DOCS=1 make test` writes this 
 """
 
 
+def shown(default):
+    if isinstance(default, tuple):
+        return ", ".join(default) if len(default) < 20 else f"{len(default)} built in"
+    return "" if default in (None, {}) else f"`{str(default).lower()}`"
+
+
 def section(model):
     lines, nested = ["", "| Key | Default | Meaning |", "|---|---|---|"], []
     for name, field in model.model_fields.items():
@@ -24,8 +30,7 @@ def section(model):
             nested += ["", f"## `{name}`", "", *map(str.strip, default.__doc__.splitlines())]
             nested += section(type(default))
         else:
-            shown = "" if default in (None, (), {}) else f"`{str(default).lower()}`"
-            lines.append(f"| `{name}` | {shown} | {field.description} |")
+            lines.append(f"| `{name}` | {shown(default)} | {field.description} |")
     return lines + nested
 
 

@@ -90,7 +90,9 @@ def cut_off(rows: Rows) -> Array:
     content = rows.content
     last = _answers(rows) & (content.parts == ANSWER) & ~content.is_calling
     prose = last & (rows.kinds == PROSE)[content.owners] & (np.diff(rows.tokens.offsets) >= 8)
-    unfinished = matching(content.texts, f"{DANGLING}|{UNFINISHED}", prose)
+    # The long patterns are slow, and most answers end properly.
+    open_ended = matching(content.texts, rf"[A-Za-z{HAN},，、]\s*$", prose)
+    unfinished = matching(content.texts, f"{DANGLING}|{UNFINISHED}", open_ended)
     return content.having(unfinished | matching(content.texts, OPEN_FENCE, last))
 
 

@@ -110,13 +110,10 @@ class Redact(Check, RowStage, Scrubber):
         for hunk in hunks:
             before, after = hunk["before"], hunk["after"]
             found = merged(finder.find(after, hunk["field"]))
-            # Markup may split a value, so that only the text shows it for what it is.
-            hidden = any(after[own.start : own.end] not in before for own in found)
-            for own in found:
-                before = before.replace(after[own.start : own.end], f"({own.kind})")
             for own in reversed(found):
                 after = f"{after[: own.start]}({own.kind}){after[own.end :]}"
-            hunk["before"], hunk["after"] = WITHHELD if hidden else self.safe_text(before), after
+            # Markup may split a value, so that only the text shows it for what it is.
+            hunk["before"], hunk["after"] = WITHHELD if found else self.safe_text(before), after
         return json_text.dumps(hunks)
 
     def safe_raw(self, raw: bytes) -> str | None:

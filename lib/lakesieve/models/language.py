@@ -5,7 +5,7 @@ import re
 import pycld2
 
 UNKNOWN = "und"
-SAMPLE_BYTES = 768
+SAMPLE_BYTES = 512
 # CLD2 refuses control characters and non-characters.
 REFUSED = re.compile(
     "[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ufdd0-\ufdef\ufffe\uffff\U0001fffe-\U0001ffff]"
