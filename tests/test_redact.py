@@ -107,7 +107,7 @@ def test_kinds_can_be_chosen_or_all_switched_off(lakes):
 )
 def test_redacted_and_unredacted_rows_never_share_a_lake(lakes, first, second):
     lakes.curate(documents("a"), "lake", redact=first)
-    with pytest.raises(InputError, match="redacted.*new folder"):
+    with pytest.raises(InputError, match=r"redacted.*new folder"):
         lakes.curate(documents("a"), "lake", redact=second, replace=True)
 
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 
 import numpy as np
 from pydantic import Field
@@ -71,7 +72,11 @@ def _hunks(before: str, after: str) -> Iterator[tuple[str, str]]:
     olds, news = LINE.findall(before), LINE.findall(after)
     for old, new in zip(olds, news, strict=True) if len(olds) == len(news) else [(before, after)]:
         if old != new:
-            start = len(commonprefix([old, new]))
-            tail = max(len(commonprefix([old[start:][::-1], new[start:][::-1]])) - CONTEXT, 0)
+            start = _shared(old, new)
+            tail = max(_shared(old[start:][::-1], new[start:][::-1]) - CONTEXT, 0)
             start = max(start - CONTEXT, 0)
             yield old[start : len(old) - tail], new[start : len(new) - tail]
+
+
+def _shared(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(eq, one, other)))

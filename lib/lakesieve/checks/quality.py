@@ -112,8 +112,8 @@ RULES = (garbled, looping, role_order, chosen_equals_rejected)
 
 
 class Quality(Rules):
-    """Drops rows that no one would want to train on. Each rule is `drop`, `review` or `off`. Where
-    a row may be meant as it is, such as a repetition that the prompt asks for, it is only marked."""
+    """Drops rows that no one would want to train on. Each rule is `drop`, `review` or `off`. A row
+    that may be meant as it is, such as a repetition that the prompt asks for, is only marked."""
 
     name = "quality"
     looping: Action = rule("drop", "The text is stuck in a loop.")

@@ -116,7 +116,7 @@ class RowPass:
         for check, stage in self.stages:
             if isinstance(stage, RowStage) and not origin.published:
                 rows, flags = stage.apply(rows)
-                scrubbed |= stage is self.scrubber
+                scrubbed |= isinstance(stage, Scrubber)
                 if not scrubbed:
                     flags = [self._with_safe_diff(flag) for flag in flags]
                 for flag in [f for f in flags if f.row not in fallen or f.action == "edit"]:

@@ -12,7 +12,8 @@ OPEN = r"(?<![0-9A-Za-z])(?<![0-9]\.)"
 CLOSE = r"(?![0-9A-Za-z]|\.[0-9])"
 ARITHMETIC_BEFORE = re.compile(r"(?:[$€£¥*×^]|[0-9)!] ?[=+/-] -?|[0-9)!][=+]|<<) ?$")
 ARITHMETIC_AFTER = re.compile(
-    r" ?(?:[=*×^%]|[+/] [0-9]|>>|年|元|美元|次|个|個|字节|米|秒|bytes|km|ms\b)"
+    r" ?(?:[=*×^%]|[+/] [0-9]|>>|年|元"
+    r"|美元|次|个|個|字节|米|秒|bytes|km|ms\b)"
 )
 SERIAL = re.compile(
     r"(?i)(?:isbn(?:-1[03])?|issn|doi|uuid|sku|timestamp|(?:order|invoice|tracking|serial)"
@@ -29,12 +30,14 @@ ISSUED = re.compile(
 )
 CARD_CUE = cue("cards?|cc|visa|mastercard|amex|credit|debit|pan", "卡|账号|帳號")
 CHINESE_ID = re.compile(
-    rf"{OPEN}[1-8][0-9]{{5}}[ -]?(?:[0-9]{{8}}[ -]?[0-9]{{3}}[0-9Xx]|[0-9]{{9}}){CLOSE}"
+    rf"{OPEN}[1-8][0-9]{{5}}[ -]?"
+    rf"(?:[0-9]{{8}}[ -]?[0-9]{{3}}[0-9Xx]|[0-9]{{9}}){CLOSE}"
 )
 TAIWAN_ID = re.compile(rf"{OPEN}[A-Za-z][1289][0-9]{{8}}{CLOSE}")
 ID_CUE = cue("id|identity", "身份|身分|证件|證件")
 SSN = re.compile(
-    rf"{OPEN}(?<![0-9]-)(?!000|666|9)[0-9]{{3}}([ .-]?)(?!00)[0-9]{{2}}\1(?!0000)[0-9]{{4}}{CLOSE}(?!-[0-9])"
+    rf"{OPEN}(?<![0-9]-)(?!000|666|9)[0-9]{{3}}([ .-]?)(?!00)[0-9]{{2}}"
+    rf"\1(?!0000)[0-9]{{4}}{CLOSE}(?!-[0-9])"
 )
 SSN_CUE = cue("ssn|social.security|social", "社会安全|社會安全|社保")
 IBAN = re.compile(r"(?<![0-9A-Za-z])[A-Za-z]{2}[0-9]{2}(?=((?:[ -]?[0-9A-Za-z]){11,30}))")

@@ -13,8 +13,9 @@ from lakesieve.privacy.stand_ins import stand_in
 BARE_BEFORE, BARE_AFTER = re.compile(r"(?:\" ?:|[\[,])\s*$"), re.compile(r"\s{0,200}[,}\]]")
 TAKEN = re.compile(r"\[([A-Z][A-Z0-9_]{0,40})_([0-9]{1,6})\]|\buser([0-9]{1,6})@example\.com")
 CALCULATION = re.compile(
-    r"[0-9](?: [-+*/x×÷] |[*×÷^])[0-9]|[0-9]! ?=|[0-9] ?(?:times|plus|multiplied by) [0-9]|factorial"
-    r"|[Ff]ibonacci|(?:product|sum|square|cube) of [0-9]|[0-9] ?(?:乘|加上|的平方|的阶乘)"
+    r"[0-9](?: [-+*/x×÷] |[*×÷^])[0-9]|[0-9]! ?=|[0-9] ?(?:times|plus|multiplied by) [0-9]"
+    r"|factorial|[Ff]ibonacci|(?:product|sum|square|cube) of [0-9]"
+    r"|[0-9] ?(?:乘|加上|的平方|的阶乘)"
 )
 # The top-level field, the nearest key, and a text or a whole number.
 Leaf = Callable[[str, str, str | int], str | int]
