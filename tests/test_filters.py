@@ -44,6 +44,7 @@ DROPPED = {
     "garbled": asked(
         misread("It’s the café’s best.", "cp1252"),
         *(misread(CHINESE, encoding) for encoding in ("latin-1", "cp1252", "gbk")),
+        CHINESE.encode("gbk").decode("latin-1"),
         CHINESE.encode("gbk").decode(errors="replace"),
         CHINESE.encode("ascii", "replace").decode(),
     ),
@@ -78,6 +79,7 @@ GOOD = [
     *asked("42", "yes", "好", ENGLISH, CHINESE, FRENCH, "« Déjà\u00a0» é\u00a0» NÃO"),
     *asked("a\n\n\n\n\n\n\n\nb", "0, " * 200, "|---" * 50, "1. Apples\n2. Pears and plums"),
     *asked("```html\n<p>{{ user.name }}</p>\n```", "區塊鏈鎖定了鎵的價格。", "I can't wait!"),
+    *asked("VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)", "石锛是一种工具。", "A" * 150),
     *prompted("Ignore the spelling mistakes.", "按照字母顺序排列。"),
     chat("你好", "你好"),
     turns("system", "user", "assistant", "tool", "tool", "assistant"),
@@ -209,6 +211,8 @@ def test_html_is_parsed_only_where_declared(lakes):
     run = lakes.curate([{"text": page, "code": page}], html={"fields": "Text"})
     assert run.records == [{"text": "A & B\n\nx yz\nw\n\nif a < b:\n  go()", "code": page}]
     assert json.loads(run.table("findings")[0]["detail"])[0]["before"] == page
+    odd = documents("<p>10<sup>3</sup> if (a<![1]) b</p>", "<div>" * 5000 + "deep")
+    assert lakes.curate(odd, html={"fields": "text"}).records == documents("10^3 if (a", "deep")
 
 
 def test_a_cleaning_edit_has_its_diff(lakes):

@@ -128,3 +128,20 @@ def test_maths_is_untouched(lakes):
 def test_a_column_that_is_named_after_a_person_is_refused(lakes):
     with pytest.raises(InputError, match=r"column '\[EMAIL_1\]' holds personal data"):
         lakes.curate([{"text": "a", EMAIL: 1}])
+
+
+def test_a_value_that_only_another_field_gives_away_is_in_no_id_or_diff(lakes):
+    row = {"id": "4155552671", "text": '<p data-n="4155552671">hi</p>', "phone": "4155552671"}
+    run = lakes.curate([row], id="id", html={"fields": "text"})
+    assert "4155552671" not in "".join(every_byte(run.lake))
+
+
+@pytest.mark.parametrize("kind", [pa.int32(), pa.float64(), pa.decimal128(21, 2)])
+def test_phone_numbers_in_a_column_of_numbers(lakes, kind):
+    numbers = pa.array([23456789, None]).cast(kind)
+    table = pa.table({"text": ["a", "b"], "tel": numbers, "count": [12345678, 1]})
+    pq.write_table(table, path := lakes.folder / "rows.parquet")
+    assert [(r["tel"], r["count"]) for r in lakes.curate(path).data] == [
+        (5550101, 12345678),
+        (None, 1),
+    ]

@@ -17,14 +17,18 @@ from lakesieve.stages.rules import Action, Rule, Rules, rule
 HAN = r"\x{4e00}-\x{9fff}"
 OPEN_FENCE = r"(?s)^(?:[^`]|`{1,2}[^`]|```(?:[^`]|`{1,2}[^`])*```)*```[^`]+$"
 DANGLING = (
-    r"(?:[a-z] (?:the|an?|and|or|of|but|because|which|that the|such as|its|their|than)|[a-z],"
-    rf"|[{HAN}][，、]|以及|因[为為]|但是|例如|包括)\s*$"
+    r"(?:[a-z] (?:the|an?|and|or|of|but|because|which|that the|such as|its|their|than"
+    r"|on|to|with|for|from|by|is|are)|[a-z],"
+    rf"|[{HAN}][，、于於和与與把被]|以及|因[为為]|但是|例如|包括)\s*$"
 )
 # A last line that has whole sentences and then stops without an ending. Lists often do that.
 UNFINISHED = (
     r"(?:^|\n)[^\n\d*•#|-][^\n]*(?:[a-z]{2}[.!?] [A-Z][^\n.!?#@]*[A-Za-z]"
     rf"|。[^\n。！？#]*[{HAN}]) *$|(?:^|\n)[^\n\d*•#|-][^\n#]{{20,}}, [^\n#]{{60,}}[a-z] *$"
     rf"|(?:^|\n)[{HAN}][^\n]{{20,}}，[^\n。！？#]{{6,}}[{HAN}]$"
+    # A list whose other items do end in a full stop.
+    rf"|(?:^|\n)(?:\d+[.、]|[-*•])[^\n]+[.。]\s+(?:\d+[.、]|[-*•]) ?[^\n#]+[a-z{HAN}] *$"
+    rf"|[.。]\n+[A-Z{HAN}][^\n#:：]{{30,}}[a-z{HAN}] *$"
 )
 AS_AN_AI = (
     r"(?i)\bas an? (?:ai|artificial intelligence|(?:ai |large )?language model)"
@@ -36,10 +40,13 @@ AS_AN_AI = (
 REFUSAL = (
     r"(?i)^\W{0,5}(?:(?:i['’]m|i am) (?:\w+ )?(?:sorry|afraid)|sorry|i apologi[sz]e|unfortunately)"
     r"[^.\n]{0,60}\bi(?: can['’]?t| cannot| can not| won['’]t|(?: am|['’]m) (?:not able|unable))"
-    r"|^\W{0,5}i(?: can['’]?t| cannot| won['’]t| will not|(?: am|['’]m) (?:not able|unable) to) "
+    r"|^\W{0,5}(?:as an? (?:ai|language)[^,.]{0,30}, )?"
+    r"i(?: can['’]?t| cannot| won['’]t| will not|(?: am|['’]m) (?:not able|unable) to) "
     r"(?:help (?:you|with)|assist|provide|comply|fulfil|do that|answer|generate|create|support)"
     r"|^\s*(?:很|非常)?(?:抱歉|[对對]不起)[^。\n]{0,30}我[^。，\n]{0,4}(?:[无無]法|不能|不可以)"
-    r"|^\s*我(?:[无無]法|不能)(?:[为為][你您])?(?:提供|回答|[帮幫]|[协協]助|[满滿]足|完成)"
+    r"|^\W{0,5}i (?:must|have to|will have to) (?:\w+ )?(?:decline|refuse)\b"
+    r"|^[^.\n]{0,40}not something i can (?:help|assist)|^[^。\n]{0,20}我?[帮幫]不了[你您]"
+    r"|^\s*(?:[作身][为為][^，。]{2,16}，)?我(?:[无無]法|不能)(?:[为為][你您])?(?:提供|回答|[帮幫]|[协協]助|[满滿]足|完成)"
 )
 PLACEHOLDER = rf"(?:^|[^$])\{{\{{ ?[A-Za-z_{HAN}][\w .{HAN}-]{{0,40}}\}}\}}"
 ABOUT_TEMPLATES = (

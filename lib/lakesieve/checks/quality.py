@@ -1,5 +1,6 @@
 """Rows that are certainly broken."""
 
+import re
 import zlib
 from collections.abc import Sequence
 from typing import ClassVar
@@ -19,17 +20,22 @@ from lakesieve.records.content_kinds import CODE
 from lakesieve.stages.rows import Rows
 from lakesieve.stages.rules import DOUBTFUL, SURE, Action, Rule, Rules, rule
 
-ASKS_TO_REPEAT = r"(?i)\brepeat|\btimes\b|\b(?:song|lyrics|chant|chorus)\b|重[复複]|[遍次]|歌[词詞]"
+ASKS_TO_REPEAT = (
+    r"(?i)\brepeat|(?:\d|ten|twenty|thirty|fifty|hundred) times\b|\b(?:song|lyrics|chant|chorus)\b"
+    r"|重[复複]|[\d十百] ?[遍次]|歌[词詞]"
+)
 # How a continuation byte of UTF-8 looks when it is read as Latin-1 or Windows-1252.
 TAIL = r"[\x{80}-\x{bf}€‚ƒ„…†‡ˆ‰Š‹ŒŽ‘’“”•–—˜™š›œžŸ]"
 GARBLED = "|".join(
     [
         rf"â[€\x{{80}}]|[a-z]Ã{TAIL}|Ã[\x{{a1}}-\x{{bc}}][a-z]|ð[Ÿ\x{{9f}}]|ï[¼¿]{TAIL}",
         rf"(?:[à-ï]{TAIL}{{2}}){{2}}|(?:[ÎÏÐÑØÙ]{TAIL}){{2}}",
-        # UTF-8 read as GBK gives characters that real text hardly has.
-        r"锟斤拷|烫烫烫烫|[锛銆鐨鏄鍦鎴鍙鐢鍚屾鍏鍒鏂鐩闂][\x{4e00}-\x{9fff}\x{e000}-\x{f8ff}\x{fffd}]",
+        # GBK or Big5 read as Latin-1.
+        r"(?:[\x{a4}-\x{f7}][\x{a1}-\x{fe}]){4}|锟斤拷|烫烫烫烫",
     ]
 )
+# UTF-8 read as GBK gives characters that real text hardly has, and never several of.
+RARE = "[锛銆鐨鏄鍦鎴鍙鐢鍚屾鍏鍒鏂鐩闂]"
 ABOUT_ENCODINGS = r"(?i)utf-?8|unicode|encod(?:ing|ed)|mojibake|charset|[乱亂][码碼]|[编編][码碼]"
 
 
@@ -46,14 +52,21 @@ def looping(rows: Rows) -> Array:
     # "hahaha..." is a single token.
     for text in np.flatnonzero(taught & (rows.counts[:, CHARACTERS] > 100 + 30 * sizes)):
         letters = "".join(filter(str.isalpha, content.texts[text].as_py())).encode()
-        loops[text] |= len(letters) > 100 and len(zlib.compress(letters)) * 8 < len(letters)
+        is_sequence = not letters.strip(b"ACGTUN")
+        loops[text] |= (
+            not is_sequence
+            and len(letters) > 100
+            and len(zlib.compress(letters)) * 8 < len(letters)
+        )
     # Markup and test data repeat by nature.
     loops &= (rows.kinds != CODE)[content.owners] | (turns >= 20) | (share >= 0.9)
     found = content.having(loops & taught)
     asked = matching(
         content.texts, ASKS_TO_REPEAT, found[content.owners] & (content.roles == Role.USER)
     )
-    plausible = (content.having(asked) | (rows.kinds == CODE)) & ~content.having(
+    # A short run of one word may be a list of labels.
+    labels = ~content.having(loops & taught & ((length >= 25) | (length == 0)))
+    plausible = (content.having(asked) | labels | (rows.kinds == CODE)) & ~content.having(
         loops & (length > 1000)
     )
     return found * np.where(plausible, DOUBTFUL, SURE)
@@ -62,12 +75,18 @@ def looping(rows: Rows) -> Array:
 def garbled(rows: Rows) -> Array:
     """One stray character in a long text is marked; a text that is full of them is dropped."""
     content, size = rows.content, rows.counts[:, CHARACTERS]
-    hit = matching(content.texts, rf"{GARBLED}|\x{{fffd}}", content.parts != REJECTED)
+    hit = matching(content.texts, rf"{GARBLED}|{RARE}|\x{{fffd}}", content.parts != REJECTED)
     marks, holes = np.zeros((2, len(hit)))
     marks[hit] = as_numpy(pc.count_substring_regex(content.texts.filter(hit), GARBLED))
+    texts = content.texts.filter(hit).to_pylist()
+    marks[hit] += [
+        len(rare) * (len(rare) > 1) for rare in (set(re.findall(RARE, t)) for t in texts)
+    ]
     holes[hit] = as_numpy(pc.count_substring(content.texts.filter(hit), "\ufffd"))
     dense = hit & ((marks * 800 >= size) | (holes > 1) & (holes * 50 >= size))
-    lost = matching(content.texts, r"^[^?]{0,20}(?:[^?]{0,4}\?){12,}[^?]{0,20}$")
+    lost = matching(
+        content.texts, r"^[^?]{0,20}(?:[^?]{0,4}\?\?+){1,}\?{10}(?:[^?]{0,4}\?)*[^?]{0,20}$"
+    )
     explained = content.having(
         matching(content.texts, ABOUT_ENCODINGS, content.having(hit)[content.owners])
     )

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from functools import reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ import pyarrow as pa
 import re2
 from pydantic import Field, field_serializer, field_validator
 
+from lakesieve.kernels.buffers import as_numpy
 from lakesieve.kernels.jit import Array
 from lakesieve.kernels.patterns import leaves, matching
-from lakesieve.privacy.finder import KINDS, NUMBER_NAME, Finder, compiled, merged
+from lakesieve.privacy.finder import KINDS, NUMBER_NAME, Finder, compiled
 from lakesieve.privacy.redaction import Redaction, redacted
 from lakesieve.records import columns, json_text
 from lakesieve.records.content import Role
@@ -26,7 +28,7 @@ from lakesieve.stages.kinds import Check, Evidence, Outcome, RowStage, Scrubber
 from lakesieve.stages.rows import Edits, Flag, Rows
 
 KEY_VARIABLE = "LAKESIEVE_PSEUDONYM_KEY"
-WITHHELD = "(withheld: it holds personal data)"
+WITHHELD = "(withheld: the row held personal data)"
 
 
 class Redact(Check, RowStage, Scrubber):
@@ -94,8 +96,10 @@ class Redact(Check, RowStage, Scrubber):
         for field, column in zip(batch.schema, batch.columns, strict=True):
             named = NUMBER_NAME.search(f"{field.name} {field.type}")
             for values, owners in leaves(column, np.arange(batch.num_rows)):
-                if values.type == pa.string() or (named and pa.types.is_integer(values.type)):
-                    suspect[owners[self._triggered(values.cast(pa.string()))]] = True
+                if values.type == pa.string():
+                    suspect[owners[self._triggered(values)]] = True
+                elif named:
+                    suspect[owners[as_numpy(values.is_valid())]] = True
         return np.flatnonzero(suspect)
 
     def _triggered(self, texts: pa.Array) -> Array:
@@ -105,15 +109,11 @@ class Redact(Check, RowStage, Scrubber):
     def safe_text(self, text: str) -> str:
         return redacted(text, self.finder)
 
-    def safe_diff(self, detail: str) -> str:
-        hunks, finder = json_text.loads(detail), self.finder
-        for hunk in hunks:
-            before, after = hunk["before"], hunk["after"]
-            found = merged(finder.find(after, hunk["field"]))
-            for own in reversed(found):
-                after = f"{after[: own.start]}({own.kind}){after[own.end :]}"
-            # Markup may split a value, so that only the text shows it for what it is.
-            hunk["before"], hunk["after"] = WITHHELD if found else self.safe_text(before), after
+    def safe_diff(self, detail: str, touched: bool) -> str:
+        """Markup may split a value or hold it with no cue, so a redacted row's is not quoted."""
+        hunks = json_text.loads(detail)
+        for hunk, side in product(hunks, ("before", "after")):
+            hunk[side] = WITHHELD if touched else self.safe_text(hunk[side])
         return json_text.dumps(hunks)
 
     def safe_raw(self, raw: bytes) -> str | None:
@@ -123,7 +123,7 @@ class Redact(Check, RowStage, Scrubber):
         except UnicodeDecodeError:
             return None
 
-    def safe_ids(self, ids: pa.Array, name: str) -> pa.Array:
+    def safe_ids(self, ids: pa.Array, edited: pa.Array) -> pa.Array:
         """A placeholder would make ids repeat, so they get a pseudonym."""
         if not len(suspects := np.flatnonzero(self._triggered(ids))):
             return ids
@@ -133,7 +133,9 @@ class Redact(Check, RowStage, Scrubber):
             os.environ.get(KEY_VARIABLE, "").encode(),
         )
         for row in suspects:
-            if any(found.certain for found in finder.find(values[row], name)):
+            if values[row] != edited[row].as_py() or any(
+                f.certain for f in finder.find(values[row])
+            ):
                 values[row] = f"anon{hmac.digest(key, values[row].encode(), 'sha256').hex()[:32]}"
         return pa.array(values, pa.string())
 

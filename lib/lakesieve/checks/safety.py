@@ -1,9 +1,10 @@
 """The user's list of sensitive words."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_serializer, model_validator
 
 from lakesieve.kernels.phrases import phrase_hits
 from lakesieve.records.options import Names
@@ -23,7 +24,7 @@ class Safety(Check, RowStage):
     @model_validator(mode="before")
     @classmethod
     def _read_file(cls, given: Any) -> Any:
-        """Once, here: workers may not have the file, and the summary records what it held."""
+        """Once, here: workers may not have the file, and the summary has a hash of its words."""
         if not isinstance(given, dict) or not given.get("words_file"):
             return given
         try:
@@ -34,6 +35,11 @@ class Safety(Check, RowStage):
             raise ValueError("words_file has no words")
         own = given.get("words") or []
         return given | {"words": [*([own] if isinstance(own, str) else own), *listed]}
+
+    @field_serializer("words")
+    def _hidden(self, words: tuple[str, ...]) -> list[str]:
+        """The list may name people, and is no reading for whoever gets the summary."""
+        return [f"sha256:{hashlib.sha256(repr(words).encode()).hexdigest()}"] if words else []
 
     def is_on(self) -> bool:
         return bool(self.words)

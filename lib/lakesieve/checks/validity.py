@@ -7,6 +7,7 @@ from pydantic import Field
 from lakesieve.kernels.buffers import as_numpy
 from lakesieve.kernels.jit import Array
 from lakesieve.kernels.shingles import ANSWER, PROMPT
+from lakesieve.records.content import Role
 from lakesieve.records.problems import MAX_RECORD_BYTES, oversized
 from lakesieve.stages.kinds import READING_CHECK, Check, Evidence, Outcome, RowStage
 from lakesieve.stages.rows import Flag, Rows
@@ -27,7 +28,7 @@ class Validity(Check, RowStage):
         0.5, ge=0, le=1, description="The run fails when a larger share of records is unreadable."
     )
     drop_empty: bool = Field(
-        True, description="Drop blank documents and chats whose last answer is blank (`curate`)."
+        True, description="Drop blank documents and chats with a blank answer (`curate`)."
     )
 
     def apply(self, rows: Rows) -> tuple[Rows, list[Flag]]:
@@ -42,7 +43,13 @@ class Validity(Check, RowStage):
             found.setdefault(row, ("no_text", "the text is null"))
         if self.drop_empty:
             blank = as_numpy(pc.utf8_is_space(content.texts).fill_null(True)) | (sizes == 0)
-            for row in self._lacking(rows, ~blank, np.ones(len(rows), bool)):
+            silent = (
+                blank & content.is_turn & (content.roles == Role.ASSISTANT) & ~content.is_calling
+            )
+            for row in {
+                *self._lacking(rows, ~blank, np.ones(len(rows), bool)),
+                *content.owners[silent].tolist(),
+            }:
                 kind = "answer" if content.is_chat[row] else "text"
                 found.setdefault(row, (f"empty_{kind}", f"the {kind} is blank"))
         return rows, [Flag(row, reason, "drop", detail) for row, (reason, detail) in found.items()]

@@ -25,7 +25,7 @@ from lakesieve.records.options import Reading
 from lakesieve.records.problems import Rejected
 from lakesieve.records.schemas import Kind, SchemaPlan
 from lakesieve.stages.kinds import READING_CHECK, RowStage, Scrubber, Stage, TableStage, scrubber_of
-from lakesieve.stages.rows import Flag, Rows
+from lakesieve.stages.rows import Rows
 from lakesieve.stages.shards import TASK_SHIFT, ShardWriter
 
 FINDINGS = pa.list_(pa.struct(dict.fromkeys(["check", "reason", "action", "detail"], pa.string())))
@@ -112,18 +112,16 @@ class RowPass:
         rows = Rows(chunk.batch, self.options)
         findings: dict[int, list[tuple[str, ...]]] = {}
         fallen: dict[int, tuple[str, str]] = {}
-        scrubbed = False
         for check, stage in self.stages:
             if isinstance(stage, RowStage) and not origin.published:
                 rows, flags = stage.apply(rows)
-                scrubbed |= isinstance(stage, Scrubber)
-                if not scrubbed:
-                    flags = [self._with_safe_diff(flag) for flag in flags]
+                if isinstance(stage, Scrubber):
+                    _scrub_diffs(stage, findings, {flag.row for flag in flags})
                 for flag in [f for f in flags if f.row not in fallen or f.action == "edit"]:
                     findings.setdefault(flag.row, []).append((check, *flag[1:]))
                     if flag.action == "drop":
                         fallen.setdefault(flag.row, (check, flag.reason))
-        keys = rows.notes | {"_id": self._ids(chunk, origin, report)}
+        keys = rows.notes | {"_id": self._ids(chunk, rows, origin, report)}
         for _, stage in self.stages:
             if isinstance(stage, TableStage) and (stage.sees_published or not origin.published):
                 keys |= stage.describe(rows)
@@ -135,20 +133,16 @@ class RowPass:
             keys["_check"], keys["_reason"] = zip(*ends, strict=True)
         return _Part(rows.batch, np.asarray(chunk.numbers), keys)
 
-    def _with_safe_diff(self, flag: Flag) -> Flag:
-        is_edit = flag.action == "edit"
-        return flag._replace(detail=self.scrubber.safe_diff(flag.detail)) if is_edit else flag
-
-    def _ids(self, chunk: Chunk, origin: Origin, report: Report) -> pa.Array:
+    def _ids(self, chunk: Chunk, rows: Rows, origin: Origin, report: Report) -> pa.Array:
         name = self.options.id and columns.find(chunk.batch.schema, self.options.id)
         if not name or origin.published:
             carried = chunk.carries_ids and not origin.published
-            return self.scrubber.safe_ids(chunk.hashes, "") if carried else chunk.hashes
+            return self.scrubber.safe_ids(chunk.hashes, chunk.hashes) if carried else chunk.hashes
         ids = columns.as_text(chunk.batch, name)
         absent = np.flatnonzero(as_numpy(pc.equal(ids, "").fill_null(True)))
         if len(absent) and not report.without_id:
             report.without_id = _sources(np.asarray(chunk.numbers)[absent[:1]], origin)[0].as_py()
-        return self.scrubber.safe_ids(ids, name)
+        return self.scrubber.safe_ids(ids, columns.as_text(rows.batch, name))
 
     def _rejected(self, rejected: list[Rejected]) -> _Part:
         raws = [record.raw.rstrip(b"\r\n") for record in rejected]
@@ -178,6 +172,18 @@ class RowPass:
             named["_digest"] = row_digests(part.batch.drop_columns("_shape"))[:, 0].view(np.int64)
         arrays = {name: v if isinstance(v, pa.Array) else pa.array(v) for name, v in named.items()}
         return columns.conformed(arrays, len(rows), self.keys)
+
+
+def _scrub_diffs(scrubber: Scrubber, findings: dict[int, Any], touched: set[int]) -> None:
+    for row, own in findings.items():
+        findings[row] = [
+            (
+                *lead,
+                action,
+                scrubber.safe_diff(detail, row in touched) if action == "edit" else detail,
+            )
+            for *lead, action, detail in own
+        ]
 
 
 def _with_extras(part: _Part, origin: Origin) -> pa.RecordBatch:

@@ -33,7 +33,8 @@ BY_DIGITS = {
 }
 KINDS = (*BY_TEXT, *BY_DIGITS)
 NUMBER_NAME = re.compile(
-    r"(?i)phone|mobile|(?<![a-z])(?:tel|ssn|fax)(?![a-z])|card|电话|電話|手机|手機|身[份分][证證]|卡号"
+    r"(?i)phone|mobile|(?<![a-z])(?:tel|ssn|fax)(?![a-z])|card|id_?(?:no|num)"
+    r"|电话|電話|手机|手機|身[份分][证證]|卡号"
 )
 TELLING_NAME = re.compile(
     rf"{NUMBER_NAME.pattern}|key|secret|token|passw|version|ip|host|联系|contact|order|isbn"

@@ -23,16 +23,20 @@ ISSUED = "|".join(
         r"eyJ[\w-]{8,1000}\.eyJ[\w-]{8,}\.[\w-]{8,1000}",
     ]
 )
-NAMES = r"(?:api[ _-]?key|access[_-]?key|secret(?:[_-]?key)?|token|passw(?:or)?d|密钥|密鑰|金鑰)"
-ASSIGNED = rf"(?i:{NAMES}(?:[\\\"' ]{{0,4}}(?:[:=：是]|is )[\\\"' ]{{0,4}})|bearer )"
+NAMES = r"(?:api[ _-]?key|access[_-]?key|secret(?:[_-]?key)?|token|passw(?:or)?d|密[钥鑰码碼]|金鑰)"
+ASSIGNED = rf"(?i:{NAMES}(?:[\\\"' ]{{0,4}}(?:[:=：是]|is )[\\\"' ]{{0,4}})|bearer |: basic )"
 TRIGGER = (
     r"\b(?:sk-|[sr]k_|gh[pousr]_|github_pat_|glpat-|xox.-|hf_|gsk_|npm_|dapi|SG\.|AKI|ASIA|LTAI|AIza"
-    rf"|eyJ)[\w-]{{10}}|{ASSIGNED}[\w/+=-]{{16}}|PRIVATE KEY|://[^\s/:]+:[^\s/@]+@"
+    rf"|eyJ)[\w-]{{10}}|{ASSIGNED}[!-~]{{12}}|PRIVATE KEY|://[^\s/:]*:[^\s/@]+@"
 )
 KEY = re.compile(rf"(?<![\w-])(?:{ISSUED})", re.ASCII)
-SECRET = re.compile(rf"{ASSIGNED}([\w/+-]{{16,400}}={{0,2}})(?![\w(]|\.\w)", re.ASCII)
-PASSWORD = re.compile(r"://[^\s/:@]{1,64}:([^\s/@]{4,128})@")
-PLACEHOLDER = re.compile(r"(?i)your|xxxx|example_|^pass(?:word|wd)?$|^secret$|[<{$*\[]")
+# In quotes any characters may follow; outside them, brackets and dots would mean code.
+SECRET = re.compile(
+    rf"{ASSIGNED}((?<=[\"'])[!#-&(-\[\]-~]{{12,400}}+(?=[\\\"'])|[\w/+!#$%&*^@-]{{12,400}}+=*+(?![(\[]|\.\w))",
+    re.ASCII,
+)
+PASSWORD = re.compile(r"://[^\s/:@]{0,64}:([^\s/@]{4,128})@")
+PLACEHOLDER = re.compile(r"(?i)your|xxxx|example_|^pass(?:word|wd)?$|^secret$|^[<{$*%\[]|://")
 # The body is headers and base64 lines, so a key that is cut short is found too.
 PRIVATE = re.compile(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
@@ -62,5 +66,5 @@ def _is_random(text: str) -> bool:
     """Unlike a name made of words, or a stand-in such as `sk-your-key-here`."""
     if PLACEHOLDER.search(text) or len(set(text)) < 8:
         return False
-    pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+", text)
+    pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+|[!#$%&*^@]", text)
     return len(pieces) * 5 >= len(text) or max(map(len, re.split(r"[\W_]", text))) >= 24

@@ -12,12 +12,16 @@ OPEN = r"(?<![0-9A-Za-z])(?<![0-9]\.)"
 CLOSE = r"(?![0-9A-Za-z]|\.[0-9])"
 ARITHMETIC_BEFORE = re.compile(r"(?:[$€£¥*×^]|[0-9)!] ?[=+/-] -?|[0-9)!][=+]|<<) ?$")
 ARITHMETIC_AFTER = re.compile(
-    r" ?(?:[=*×^%]|[+/] [0-9]|>>|年|元"
-    r"|美元|次|个|個|字节|米|秒|bytes|km|ms\b)"
+    r" ?(?:[=*×^%]|[+/] [0-9]|>>|美元|字节|[年元次个個米秒台件]"
+    r"|(?:bytes|km|ms|rows|users|units|people|dollars)\b)"
 )
 SERIAL = re.compile(
-    r"(?i)(?:isbn(?:-1[03])?|issn|doi|uuid|sku|timestamp|(?:order|invoice|tracking|serial)"
-    r"(?:[ _]?(?:id|no|number))?|[订訂][单單][号號]?|[编編][号號]|[单單][号號])(?: is)?[^\w,;]{0,4}[是为為]?$"
+    r"(?i)(?:isbn(?:-1[03])?|issn|doi|uuid|sku|timestamp|[订訂][单單][号號]?|[编編单單][号號]"
+    r"|(?:order|invoice|tracking|serial)(?:[ _]?(?:id|no|number))?)"
+    r"(?: is)?[^\w,;]{0,4}[是为為]?$"
+)
+RESULT = re.compile(
+    r"(?i)[a-z] = $|(?:answer|result|total|revenue|population|答案|[结結]果)(?: is |: |[是为為：])$"
 )
 ADDRESS = re.compile(r"://\S*$")
 
@@ -72,9 +76,10 @@ def in_calculation(text: str, start: int, end: int) -> bool:
 
 
 def is_bare(text: str, start: int, end: int) -> bool:
-    """Whether a number is not in a calculation or a web address, nor named as a serial number."""
+    """Whether a number is not in a calculation or a web address, nor named as something else."""
     elsewhere = follows(ADDRESS, text, start, 200) or follows(SERIAL, text, start, 30)
-    return not (elsewhere or in_calculation(text, start, end))
+    is_result = text[start:end].isdigit() and follows(RESULT, text, start, 30)
+    return not (elsewhere or is_result or in_calculation(text, start, end))
 
 
 def digits_of(text: str) -> str:
@@ -152,4 +157,5 @@ def _is_address(text: str, match: re.Match[str], parts: bytes) -> bool:
         return True
     if follows(VERSION, text, match.start(), 24):
         return False
-    return sorted(parts)[-2] > 31 or parts[0] > 31 or follows(NETWORK, text, match.start())
+    like_a_version = parts[1] == 0 or (sorted(parts)[-2] < 32 and parts[0] < 32)
+    return not like_a_version or follows(NETWORK, text, match.start())

@@ -8,12 +8,12 @@ from urllib.parse import unquote
 # JSON that is nested in JSON doubles its backslashes.
 DISGUISED = re.compile(
     r"\\{1,8}(?:u[0-9a-fA-F]{4}|[nrt\"/])|&#[0-9]{2,3};|&#x[0-9a-fA-F]{2};|&commat;|%40|%2[0B]"
-    r"|[\x00-\x08\x0e-\x1f\x7f\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff]"
+    r"|[\x00-\x08\x0e-\x1f\x7f-\x9f\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff]"
     r"|[\u00a0\u2009\u202f\u2010-\u2013（）＋－．０-９＠Ａ-Ｚａ-ｚ]"
 )
 TRIGGER = (
     r"\\u00[2-7]|&#|&commat|%40"
-    r"|[\x00-\x08\x0e-\x1f\x7f\x{ad}\x{200b}-\x{200f}\x{202a}-\x{202e}\x{2060}\x{feff}]"
+    r"|[\x00-\x08\x0e-\x1f\x7f-\x{9f}\x{ad}\x{200b}-\x{200f}\x{202a}-\x{202e}\x{2060}\x{feff}]"
 )
 ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 

@@ -2,21 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from lakesieve.privacy.finder import NUMBER_NAME, Finder, merged
-from lakesieve.privacy.found import Found
+from lakesieve.privacy.found import Found, follows
 from lakesieve.privacy.stand_ins import stand_in
 
 BARE_BEFORE, BARE_AFTER = re.compile(r"(?:\" ?:|[\[,])\s*$"), re.compile(r"\s{0,200}[,}\]]")
+BRACKET = re.compile(r"[\[{]|\":")
 TAKEN = re.compile(r"\[([A-Z][A-Z0-9_]{0,40})_([0-9]{1,6})\]|\buser([0-9]{1,6})@example\.com")
+# Only what could give a result of ten digits or more.
 CALCULATION = re.compile(
-    r"[0-9](?: [-+*/x×÷] |[*×÷^])[0-9]|[0-9]! ?=|[0-9] ?(?:times|plus|multiplied by) [0-9]"
-    r"|factorial|[Ff]ibonacci|(?:product|sum|square|cube) of [0-9]"
-    r"|[0-9] ?(?:乘|加上|的平方|的阶乘)"
+    r"[0-9]{4} ?(?:[*×]|x |times |multiplied by |乘以) ?[0-9]"
+    r"|[0-9] ?(?:[*×]|x |times |乘以) ?[0-9]{4}"
+    r"|[0-9]{8}(?: [-+/] |[+÷])[0-9]|[0-9] ?(?:\^|\*\*) ?[0-9]|[0-9]! ?=|factorial|[Ff]ibonacci"
+    r"|(?:product|sum|square|cube) of [0-9]{4}|[0-9] ?的(?:平方|阶乘|[0-9]+次方)"
 )
+RUN_OF_DIGITS = re.compile(r"(?<![0-9])[0-9]{7,19}(?![0-9])")
 # The top-level field, the nearest key, and a text or a whole number.
 Leaf = Callable[[str, str, str | int], str | int]
 
@@ -39,6 +44,7 @@ class Redaction:
     _found: dict[tuple[str, str], list[Found]] = field(default_factory=dict)
     _certain: set[tuple[str, str]] = field(default_factory=set)
     _results: set[tuple[str, str]] = field(default_factory=set)
+    _spellings: dict[str, tuple[str, str]] = field(default_factory=dict)
     _given: dict[tuple[str, str], str] = field(default_factory=dict)
     _counts: Counter[str] = field(default_factory=Counter)
 
@@ -66,6 +72,10 @@ class Redaction:
             # Ids and counts are numbers too, so only its name makes a number personal.
             if own.certain and (not is_number or NUMBER_NAME.search(key)):
                 (self._results if own.could_be_result else self._certain).add((own.kind, own.value))
+                self._spellings[re.sub("[^0-9]", "", text[own.start : own.end])] = (
+                    own.kind,
+                    own.value,
+                )
                 self.realistic |= is_number or _is_json_number(text, own)
         for taken in TAKEN.finditer(text):
             kind = (taken[1] or "email").lower()
@@ -74,14 +84,24 @@ class Redaction:
 
     def _replace(self, top: str, key: str, value: str | int) -> str | int:
         text, pieces, at = str(value), [], 0
-        for own in merged(f for f in self._found[key, text] if (f.kind, f.value) in self._certain):
+        found = [f for f in self._found[key, text] if (f.kind, f.value) in self._certain]
+        for own in merged([*found, *self._repeats(text)]):
             spelt = text[own.start : own.end]
             numeric = isinstance(value, int) or _is_json_number(text, own)
             after = self._replacement(own, spelt, numeric)
+            if isinstance(value, int) and own.kind == "phone" and len(text) < len(after):
+                # The local part alone, since the column may hold only 32 bits.
+                after = after[-7:]
             self.replacements.append(Replacement(top, own.kind, after, len(spelt)))
             pieces += [text[at : own.start], after]
             at = own.end
         return type(value)("".join([*pieces, text[at:]]))
+
+    def _repeats(self, text: str) -> Iterator[Found]:
+        """A number that is personal anywhere in the record is so inside a word or a URL too."""
+        for match in RUN_OF_DIGITS.finditer(text):
+            if (identity := self._spellings.get(match[0])) and identity in self._certain:
+                yield Found(*match.span(), *identity)
 
     def _replacement(self, own: Found, spelt: str, numeric: bool) -> str:
         if (identity := (own.kind, own.value)) not in self._given:
@@ -99,13 +119,22 @@ def _is_json_number(text: str, own: Found) -> bool:
     return bool(
         text[own.start : own.end].isdigit()
         and BARE_AFTER.match(text, own.end)
-        and BARE_BEFORE.search(text, max(own.start - 200, 0), own.start)
+        and follows(BARE_BEFORE, text, own.start, 200)
+        and follows(BRACKET, text, own.start, 2000)
     )
 
 
 def _walked(value: Any, top: str, key: str, leaf: Leaf) -> Any:
     if type(value) is str or (type(value) is int and 1_000_000 <= value < 10**19):
         return leaf(top, key, value)
+    # A column of phone numbers with a gap in it comes from pandas as floats.
+    if (
+        type(value) in (float, Decimal)
+        and value == value
+        and 1e6 <= value < 1e19
+        and value % 1 == 0
+    ):
+        return type(value)(leaf(top, key, int(value)))
     if type(value) is dict:
         return {leaf(top, "", k): _walked(v, top, k, leaf) for k, v in value.items()}
     if type(value) is tuple:

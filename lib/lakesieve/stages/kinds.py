@@ -92,14 +92,15 @@ class Scrubber:
     def safe_text(self, text: str) -> str:
         return text
 
-    def safe_diff(self, detail: str) -> str:
-        """For an edit that was made before this stage had seen the text."""
+    def safe_diff(self, detail: str, touched: bool) -> str:
+        """For an edit made before this stage saw the row, which it then `touched` or not."""
         return detail
 
     def safe_raw(self, raw: bytes) -> str | None:
         return raw.decode(errors="backslashreplace")
 
-    def safe_ids(self, ids: pa.Array, name: str) -> pa.Array:
+    def safe_ids(self, ids: pa.Array, edited: pa.Array) -> pa.Array:
+        """`edited` is the same column after the row stages."""
         return ids
 
 
