@@ -58,8 +58,8 @@ def spans(text):
         ("138\x9d12345699 jose\u0301.garcia@mail.cn", "[PHONE_1] [EMAIL_1]"),
         ("SECRET_KEY = 'site-9f!k2#x8q(z7w@m4v6b1n3c5'", "SECRET_KEY = '[API_KEY_1]'"),
         (
-            "密码是 Xk29dLq0Zp7Vb3Nm1，redis://:s3$r3tPw9@cache",
-            "密码是 [API_KEY_1]，redis://:[API_KEY_2]@cache",
+            "密钥是 Xk29dLq0Zp7Vb3Nm1，即Xk29dLq0Zp7Vb3Nm1，redis://:s3$r3tPw9@cache",
+            "密钥是 [API_KEY_1]，即[API_KEY_1]，redis://:[API_KEY_2]@cache",
         ),
         (
             '{"result": "13812345678"} Answer: 536-90-4399',

@@ -37,7 +37,7 @@ NUMBER_NAME = re.compile(
     r"|电话|電話|手机|手機|身[份分][证證]|卡号"
 )
 TELLING_NAME = re.compile(
-    rf"{NUMBER_NAME.pattern}|key|secret|token|passw|version|ip|host|联系|contact|order|isbn"
+    rf"{NUMBER_NAME.pattern}|key|secret|token|version|ip|host|联系|contact|order|isbn"
 )
 DIGITS = re.compile(r"[0-9](?:[ ().-]{0,3}+[0-9]){6,}+")
 DIGITS_TRIGGER = (

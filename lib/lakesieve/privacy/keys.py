@@ -23,7 +23,8 @@ ISSUED = "|".join(
         r"eyJ[\w-]{8,1000}\.eyJ[\w-]{8,}\.[\w-]{8,1000}",
     ]
 )
-NAMES = r"(?:api[ _-]?key|access[_-]?key|secret(?:[_-]?key)?|token|passw(?:or)?d|密[钥鑰码碼]|金鑰)"
+# Not `password`: in training data that is nearly always one that a tool or a lesson made up.
+NAMES = r"(?:api[ _-]?key|access[_-]?key|secret(?:[_-]?key)?|token|密[钥鑰]|金鑰)"
 ASSIGNED = rf"(?i:{NAMES}(?:[\\\"' ]{{0,4}}(?:[:=：是]|is )[\\\"' ]{{0,4}})|bearer |: basic )"
 TRIGGER = (
     r"\b(?:sk-|[sr]k_|gh[pousr]_|github_pat_|glpat-|xox.-|hf_|gsk_|npm_|dapi|SG\.|AKI|ASIA|LTAI|AIza"

@@ -21,6 +21,8 @@ CALCULATION = re.compile(
     r"|[0-9]{8}(?: [-+/] |[+÷])[0-9]|[0-9] ?(?:\^|\*\*) ?[0-9]|[0-9]! ?=|factorial|[Ff]ibonacci"
     r"|(?:product|sum|square|cube) of [0-9]{4}|[0-9] ?的(?:平方|阶乘|[0-9]+次方)"
 )
+# Each key is one more search of every text, so their number is bounded to keep the time linear.
+MOST_KEYS = 100
 RUN_OF_DIGITS = re.compile(r"(?<![0-9])[0-9]{7,19}(?![0-9])")
 # The top-level field, the nearest key, and a text or a whole number.
 Leaf = Callable[[str, str, str | int], str | int]
@@ -98,7 +100,10 @@ class Redaction:
         return type(value)("".join([*pieces, text[at:]]))
 
     def _repeats(self, text: str) -> Iterator[Found]:
-        """A number that is personal anywhere in the record is so inside a word or a URL too."""
+        """What is personal anywhere in the record is so with no cue, or inside a word, too."""
+        keys = (value for kind, value in self._certain if kind == "api_key" and len(value) >= 8)
+        for key in sorted(keys)[:MOST_KEYS]:
+            yield from (Found(*m.span(), "api_key", key) for m in re.finditer(re.escape(key), text))
         for match in RUN_OF_DIGITS.finditer(text):
             if (identity := self._spellings.get(match[0])) and identity in self._certain:
                 yield Found(*match.span(), *identity)
