@@ -20,6 +20,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Return on success and raise otherwise: Databricks can take `sys.exit(0)` for a failure."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Under spark-submit, each import would first search every jar.
+    sys.path[:] = [entry for entry in sys.path if not entry.endswith(".jar")]
     status = status_of(arguments)
     # Otherwise the interpreter spends a third of a second collecting on its way out.
     gc.freeze()

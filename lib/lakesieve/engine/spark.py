@@ -178,6 +178,8 @@ def new_session() -> SparkSession:
     on_one_machine = conf.get("spark.master", "local").partition("[")[0] == "local"
     for key, value in (PRIVATE | LOCAL if on_one_machine else {}).items():
         conf.setIfMissing(key, value)
+    if on_one_machine:
+        conf.setIfMissing("spark.python.daemon.module", "lakesieve.engine.daemon")
     conf.setIfMissing("spark.log.level", "ERROR")
     return SparkSession.builder.config(conf=conf).getOrCreate()
 
@@ -187,6 +189,9 @@ def _submitted_conf() -> SparkConf:
     assert SparkContext._jvm
     loader = SparkContext._jvm.Thread.currentThread().getContextClassLoader()
     conf = SparkConf()
+    # `--packages` offers each jar to Python too, where searching them slows every import and task.
+    offered = (conf.get("spark.submit.pyFiles") or "").split(",")
+    conf.set("spark.submit.pyFiles", ",".join(f for f in offered if not f.endswith(".jar")))
     if loader.getResource("io/delta/sql/DeltaSparkSessionExtension.class"):
         for key, value in DELTA.items():
             conf.setIfMissing(key, value)
