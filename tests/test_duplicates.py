@@ -40,6 +40,7 @@ def test_against_brute_force(lakes, name, threshold):
         assert keeper - 1 in kept
         assert pairs.get((row - 1, keeper - 1), 0) >= threshold
     survivors = {a for (a, b), score in pairs.items() if score >= threshold and {a, b} <= kept}
+    print(f"{name} at {threshold}: {len(removals)} removed, {len(survivors)} survive")
     assert len(survivors) <= 0.005 * (len(removals) + len(survivors))
 
 
@@ -99,12 +100,14 @@ def test_near_copies_of_a_template_end_with_one_row(lakes):
     assert (run.kept, run.summary["verdict"]) == ([1], "pass")
 
 
-def test_duplicates_are_found_among_rows_that_share_boilerplate(lakes):
+@pytest.mark.parametrize(("limit", "verdict"), [(50_000_000, "pass"), (200_000, "warn")])
+def test_duplicates_are_found_among_rows_that_share_boilerplate(lakes, limit, verdict):
     template = prose(1, 100)
     texts = [f"{template} {prose(n, 18)}" for n in range(2, 10_002)]
-    run = lakes.dedup(documents(*texts, *(f"{text} again" for text in texts[::100])))
+    rows = documents(*texts, *(f"{text} and again" for text in texts[::100]))
+    run = lakes.dedup(rows, duplicates={"max_group_tokens": limit})
     assert run.found("drop") == [(10_001 + n, "near_duplicate", 1 + 100 * n) for n in range(100)]
-    assert run.summary["verdict"] == "pass"
+    assert run.summary["verdict"] == verdict
 
 
 def test_a_group_that_is_cut_is_reported_and_loses_nothing(lakes):

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from lakesieve.collector import rarely_collecting
 from lakesieve.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,4 +17,5 @@ def __getattr__(name: str) -> Any:
     """Load the engines only when a job is asked for, so that `--help` and workers start fast."""
     if name not in __all__:
         raise AttributeError(f"module 'lakesieve' has no attribute {name!r}")
-    return getattr(import_module("lakesieve.jobs.api"), name)
+    with rarely_collecting():
+        return getattr(import_module("lakesieve.jobs.api"), name)

@@ -30,9 +30,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def status_of(arguments: Sequence[str] | None) -> int:
-    # Batches of parsed records hold no cycles, yet by default they are searched for them again
-    # and again, as are the modules being imported.
-    gc.set_threshold(200_000)
     log = logging.getLogger("lakesieve")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.DEBUG if os.environ.get(DEBUG_VARIABLE) else logging.INFO)
@@ -50,13 +47,21 @@ def status_of(arguments: Sequence[str] | None) -> int:
     except Exception as error:
         if os.environ.get(DEBUG_VARIABLE):
             traceback.print_exc()
-        print(f"error: {_cause(error)} ({DEBUG_VARIABLE}=1 shows more)", file=sys.stderr)
+        print(f"error: {_redacted(_cause(error))} ({DEBUG_VARIABLE}=1 shows more)", file=sys.stderr)
         return 3
     if status == 130:
         # The embedded engine's threads cannot be stopped, and a normal exit would wait for them.
         print("interrupted", file=sys.stderr, flush=True)
         os._exit(130)
     return int(status)
+
+
+def _redacted(message: str) -> str:
+    """A library's error may quote the value that it failed on."""
+    from lakesieve.privacy.finder import Finder
+    from lakesieve.privacy.redaction import redacted
+
+    return redacted(message, Finder())
 
 
 def _is_help(error: Exception) -> bool:

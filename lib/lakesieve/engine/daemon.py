@@ -8,11 +8,14 @@ import sys
 from importlib import import_module
 from importlib.machinery import PathFinder
 
+from lakesieve.collector import rarely_collecting
+
 if __name__ == "__main__":
     folders = [entry for entry in sys.path if not entry.endswith((".jar", ".zip"))]
     if PathFinder.find_spec("pyspark", folders):
         sys.path[:] = folders
         sys.path_importer_cache.clear()
-    for module in ("pandas", "lakesieve.jobs.api"):
-        import_module(module)
-    import_module("pyspark.daemon").manager()
+    with rarely_collecting():
+        for module in ("pandas", "lakesieve.jobs.api"):
+            import_module(module)
+        import_module("pyspark.daemon").manager()

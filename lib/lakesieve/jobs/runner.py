@@ -8,6 +8,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
+from lakesieve.collector import rarely_collecting
 from lakesieve.engine import delta_log
 from lakesieve.engine.choice import open_engine
 from lakesieve.engine.parts import Written
@@ -31,6 +32,7 @@ from lakesieve.stages.workspace import Workspace
 Source = str | os.PathLike[str] | DataFrame
 
 
+@rarely_collecting()
 def run_job(
     job: str,
     checks: Sequence[Check],

@@ -22,13 +22,16 @@ KEYS_IN_REDUCER = (1 << 19, 1 << 24)
 LINKS_IN_TASK = 8_000_000
 
 
-def candidate_groups(rows: DataFrame, bands: int, workspace: Workspace) -> Stash:
-    """`_row` and `_group` for each row that shares a band key with another."""
+def candidate_groups(
+    rows: DataFrame, bands: int, workspace: Workspace, most_sharing: int | None = None
+) -> Stash:
+    """`_row` and `_group` for each row that shares a band key with another. A key that more than
+    `most_sharing` rows have is ignored."""
     keys = workspace.rows * bands
     reducers = max(min(keys // KEYS_IN_REDUCER[0], 256), keys // KEYS_IN_REDUCER[1]) + 1
     pack = partial(_pack, reducers)
     packed = workspace.engine.map_batches(rows.select("_row", "_bands"), pack, PACKED)
-    links = workspace.map_groups(packed, reducers, _link, LINKS)
+    links = workspace.map_groups(packed, reducers, partial(_link, most_sharing), LINKS)
     if keys <= LINKS_IN_TASK:
         return workspace.stash(_connected_at_once(links, workspace))
     return workspace.stash(connected(workspace.stash(links), workspace))
@@ -42,8 +45,12 @@ def _pack(reducers: int, batches: Batches) -> Batches:
         yield packed.filter(np.diff(offsets) > 0) if (np.diff(offsets) == 0).any() else packed
 
 
-def _link(table: pa.Table) -> Batches:
-    found = buckets.links(frozen(blob_words(table["pairs"]).reshape(-1, 2)))
+def _link(most_sharing: int | None, table: pa.Table) -> Batches:
+    pairs = blob_words(table["pairs"]).reshape(-1, 2)
+    if most_sharing:
+        _, bucket, sizes = np.unique(pairs[:, 0], return_inverse=True, return_counts=True)
+        pairs = pairs[sizes[bucket] <= most_sharing]
+    found = buckets.links(frozen(pairs))
     yield pa.record_batch([found[:, 0], found[:, 1]], schema=LINKS)
 
 

@@ -21,11 +21,12 @@ def duplicates(
     distinct = workspace.without(rows, copies)
 
     workspace.announce("finding similar rows")
-    groups = candidate_groups(distinct, banding(threshold).bands, workspace)
+    bands = banding(threshold).bands
+    groups = candidate_groups(distinct, bands, workspace)
     near = workspace.engine.empty(MATCHES)
     if groups.rows:
         workspace.announce("comparing similar rows")
-        pieces = bounded(groups.frame, rows, max_group_tokens, workspace)
+        pieces = bounded(groups.frame, rows, bands, max_group_tokens, workspace)
         near = verified(rows, pieces, threshold, workspace)
 
     found = near.unionByName(_naming_keepers(copies, near))
