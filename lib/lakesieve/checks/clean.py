@@ -64,7 +64,7 @@ class Clean(Check, RowStage):
         return edits.applied(rows, edited(rows.batch, suspects, change, rows.options))
 
     def judge(self, evidence: Evidence) -> Outcome:
-        return Outcome("pass", {"edits": evidence.count("edit"), **evidence.by_reason()})
+        return Outcome("pass", evidence.edit_tally())
 
 
 def _hunks(before: str, after: str) -> Iterator[tuple[str, str]]:

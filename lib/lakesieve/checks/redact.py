@@ -5,7 +5,7 @@ import hmac
 import os
 import re
 from collections.abc import Sequence
-from functools import reduce
+from functools import cache, reduce
 from itertools import product
 from typing import Any
 
@@ -78,12 +78,13 @@ class Redact(Check, RowStage, Scrubber):
     def apply(self, rows: Rows) -> tuple[Rows, list[Flag]]:
         suspects, finder, edits = self._suspects(rows.batch), self.finder, Edits()
         realistic, sizes = _teaches_code(rows, suspects), np.zeros(len(rows), np.int64)
+        safe_name = cache(self.safe_text)
 
         def change(row: int, fields: Fields, _: Sequence[str]) -> Fields:
             redaction = Redaction(finder, bool(realistic[row]))
             changed = redaction.apply(fields)
             for own in redaction.replacements:
-                edits.add(row, own.kind, self.safe_text(own.field), f"({own.kind})", own.after)
+                edits.add(row, own.kind, safe_name(own.field), f"({own.kind})", own.after)
                 sizes[row] += own.characters
             return changed
 
@@ -140,7 +141,7 @@ class Redact(Check, RowStage, Scrubber):
         return pa.array(values, pa.string())
 
     def judge(self, evidence: Evidence) -> Outcome:
-        return Outcome("pass", {"edits": evidence.count("edit"), **evidence.by_reason()})
+        return Outcome("pass", evidence.edit_tally())
 
 
 def _teaches_code(rows: Rows, suspects: Array) -> Array:

@@ -9,7 +9,15 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lakesieve.engine.parts import Batches, gathered
-from lakesieve.stages.kinds import Check, Evidence, MatchStage, Measure, Outcome, Survey
+from lakesieve.stages.kinds import (
+    Check,
+    Evidence,
+    MatchStage,
+    Measure,
+    Outcome,
+    Survey,
+    named_stages,
+)
 from lakesieve.stages.workspace import Workspace
 
 STANDING = "_reason IS NULL"
@@ -39,7 +47,7 @@ def judge(
     findings = flagged.withColumns(
         {"score": nothing.cast("double"), "related_id": nothing.cast("string")}
     )
-    stages = [(check.name, stage) for check in checks for stage in check.stages()]
+    stages = named_stages(checks)
     for name, stage in stages:
         if isinstance(stage, MatchStage):
             found, count = workspace.stash(stage.match(rows.where(STANDING), workspace))

@@ -26,7 +26,7 @@ from lakesieve.lake import publish
 from lakesieve.lake.folder import Lake
 from lakesieve.lake.tables import DATA, FORMAT_VERSION, METRICS, TABLES
 from lakesieve.records import columns
-from lakesieve.stages.kinds import Check, scrubber_of
+from lakesieve.stages.kinds import Check, named_stages, scrubber_of
 from lakesieve.stages.workspace import Workspace
 
 Source = str | os.PathLike[str] | DataFrame
@@ -45,7 +45,7 @@ def run_job(
     found = _located(sources, lake)
     spark = spark or next((s.sparkSession for s in sources if isinstance(s, DataFrame)), None)
     engine = open_engine(settings.engine, settings.remote, spark)
-    redaction = scrubber_of(stage for check in checks for stage in check.stages()).policy()
+    redaction = scrubber_of(stage for _, stage in named_stages(checks)).policy()
     with engine.running(), progress(engine.tasks_done) as announce:
         inputs = open_inputs(found, engine, settings)
         with publish.begin(lake) as run:
@@ -133,8 +133,7 @@ def _read(
     if not plan.kinds and plan.stated:
         columns.require(plan.schema, needed)
     survey(inputs, workspace.workers)
-    stages = [(check.name, stage) for check in checks for stage in check.stages()]
-    row_pass = RowPass(plan, options, stages, with_digests=held is not None)
+    row_pass = RowPass(plan, options, named_stages(checks), with_digests=held is not None)
     keys, input_rows = read_rows(everything, row_pass, workspace)
     if len(workspace.shards.schema) > 1:
         columns.require(workspace.shards.schema, needed)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from lakesieve.privacy.finder import NUMBER_NAME, Finder, merged
@@ -99,10 +100,14 @@ class Redaction:
             at = own.end
         return type(value)("".join([*pieces, text[at:]]))
 
+    @cached_property
+    def _keys(self) -> list[str]:
+        keys = (value for kind, value in self._certain if kind == "api_key" and len(value) >= 8)
+        return sorted(keys)[:MOST_KEYS]
+
     def _repeats(self, text: str) -> Iterator[Found]:
         """What is personal anywhere in the record is so with no cue, or inside a word, too."""
-        keys = (value for kind, value in self._certain if kind == "api_key" and len(value) >= 8)
-        for key in sorted(keys)[:MOST_KEYS]:
+        for key in self._keys:
             yield from (Found(*m.span(), "api_key", key) for m in re.finditer(re.escape(key), text))
         for match in RUN_OF_DIGITS.finditer(text):
             if (identity := self._spellings.get(match[0])) and identity in self._certain:

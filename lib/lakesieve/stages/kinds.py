@@ -56,6 +56,9 @@ class Evidence:
     def tally(self) -> dict[str, float]:
         return {"drops": self.count("drop"), "marks": self.count("review"), **self.by_reason()}
 
+    def edit_tally(self) -> dict[str, float]:
+        return {"edits": self.count("edit"), **self.by_reason()}
+
     def share(self, rows: float) -> float:
         return rows / max(self.input_rows, 1)
 
@@ -165,3 +168,8 @@ class Check(Frozen):
 
     @abstractmethod
     def judge(self, evidence: Evidence) -> Outcome: ...
+
+
+def named_stages(checks: Iterable[Check]) -> list[tuple[str, Stage]]:
+    """Every stage in running order, with the name of its check."""
+    return [(check.name, stage) for check in checks for stage in check.stages()]
