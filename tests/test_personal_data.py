@@ -210,3 +210,11 @@ def test_no_text_takes_more_than_linear_time(unit):
     started = time.process_time()
     redacted(f"a@b.cn PRIVATE KEY {KEY} {unit * (60_000 // len(unit))}", FINDER)
     assert time.process_time() - started < 20
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), [(4155552671, 5550101), ("[4155552671]", "[12025550101]")]
+)
+def test_a_number_that_another_field_gives_away_gets_a_stand_in(before, after):
+    changed = Redaction(FINDER, False).apply({"text": "phone 4155552671", "n": before})
+    assert changed == {"text": "phone 12025550101", "n": after}

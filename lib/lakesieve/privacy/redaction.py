@@ -48,6 +48,7 @@ class Redaction:
     _certain: set[tuple[str, str]] = field(default_factory=set)
     _results: set[tuple[str, str]] = field(default_factory=set)
     _spellings: dict[str, tuple[str, str]] = field(default_factory=dict)
+    _numbers: set[str] = field(default_factory=set)
     _given: dict[tuple[str, str], str] = field(default_factory=dict)
     _counts: Counter[str] = field(default_factory=Counter)
 
@@ -59,6 +60,8 @@ class Redaction:
             self._certain |= self._results
         if not self._certain:
             return {}
+        # A number cannot hold a placeholder, even where only another field gives it away.
+        self.realistic |= any(self._spellings.get(n) in self._certain for n in self._numbers)
         changed = {}
         for name, value in record.items():
             before = len(self.replacements)
@@ -71,6 +74,9 @@ class Redaction:
         text = str(value)
         found = self._found[key, text] = self.finder.find(text, key)
         is_number = isinstance(value, int)
+        for run in RUN_OF_DIGITS.finditer(text):
+            if is_number or _is_json_number(text, Found(*run.span(), "", "")):
+                self._numbers.add(run[0])
         for own in found:
             # Ids and counts are numbers too, so only its name makes a number personal.
             if own.certain and (not is_number or NUMBER_NAME.search(key)):
