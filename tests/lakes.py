@@ -45,7 +45,11 @@ class Run:
 
     def table(self, name):
         rows = read(self.lake / name)
-        rows = [row for row in rows if name == "data" or row["run_id"] == self.summary["run_id"]]
+        rows = [
+            row
+            for row in rows
+            if name in ("data", "sketches") or row["run_id"] == self.summary["run_id"]
+        ]
         return sorted(rows, key=lambda row: (len(row.get("_source", "")), row.get("_source", "")))
 
     @property
@@ -63,6 +67,9 @@ class Run:
     @property
     def removed(self):
         return {number(row): row["reason"] for row in self.table("quarantine")}
+
+    def metrics(self, check):
+        return self.summary["checks"][check]["metrics"]
 
     def found(self, action):
         """(record number, reason, related record number) of each finding."""
@@ -95,6 +102,14 @@ class Lakes:
 
     def curate(self, source, out=None, **options):
         return self.run("curate", source, out, **options)
+
+    def leakage(self, source, against=None, out=None, **options):
+        if isinstance(against, list) and all("path" not in r for r in against if type(r) is dict):
+            against = self.file(against) if not against or type(against[0]) is dict else against
+        return self.run("leakage", source, out, against=against, **options)
+
+    def split(self, source, out=None, **options):
+        return self.run("split", source, out, **options)
 
     def dedup(self, source, out=None, **options):
         return self.run("dedup", source, out, **options)

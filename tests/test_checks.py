@@ -4,6 +4,7 @@ from typing import ClassVar
 import pyarrow as pa
 import pytest
 from lakes import Run, chat, documents
+from lakesieve.jobs.job import Job
 from lakesieve.jobs.runner import run_job
 from lakesieve.jobs.settings import Settings
 from lakesieve.stages import rows as rows_module
@@ -99,7 +100,7 @@ class Shouting(Check, RowStage, Measure):
 
 def run_checks(lakes, rows, *checks):
     settings = Settings(engine="embedded")
-    return Run(run_job("own", checks, [lakes.file(rows)], lakes.folder / "lake", settings))
+    return Run(run_job(Job("own", checks, settings), [lakes.file(rows)], lakes.folder / "lake"))
 
 
 def test_the_runner_runs_a_check_that_it_has_never_heard_of(lakes):

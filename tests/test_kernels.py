@@ -14,7 +14,8 @@ from lakesieve.kernels.cleaning import may_need_cleaning
 from lakesieve.kernels.components import components
 from lakesieve.kernels.digests import hex_text, row_digests
 from lakesieve.kernels.jit import mixed
-from lakesieve.kernels.matches import Rules, Sets, first_matches
+from lakesieve.kernels.matches import Rules, first_matches
+from lakesieve.kernels.set_index import Sets
 from lakesieve.kernels.sketches import band_keys, banding
 from lakesieve.kernels.tokens import tokenize
 

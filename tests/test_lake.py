@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,14 +10,14 @@ import oracle
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
-from lakes import SAMPLE, documents, read
+from lakes import ROOT, SAMPLE, documents, read
 from lakesieve import InputError
 from lakesieve.engine import parts
 from lakesieve.lake.folder import Lake
 from lakesieve.lake.tables import TABLES
 from lakesieve.records.columns import RESERVED
 
-CONTENTS = ["data", "findings", "lakesieve.json", "metrics", "quarantine", "runs", "signals"]
+CONTENTS = "data findings lakesieve.json metrics quarantine runs signals sketches".split()
 
 
 def texts(lake):
@@ -27,7 +28,7 @@ def test_a_lake_has_its_tables_and_accounts_for_every_row(lakes):
     run = lakes.curate(SAMPLE, "数据 集%")
     assert sorted(os.listdir(lakes.folder / "数据 集%")) == CONTENTS
     assert os.listdir(lakes.folder) == ["数据 集%"]
-    for table in TABLES:
+    for table in (table for table in TABLES if table.name in CONTENTS):
         assert set(table.schema.names) <= set(run.table(table.name)[0])
     assert sorted([*run.kept, *run.removed]) == list(range(1, run.summary["rows"]["input"] + 1))
     assert [finding[:2] for finding in run.found("drop")] == list(run.removed.items())
@@ -80,36 +81,6 @@ def test_rows_that_another_tool_added_are_not_replaced_unasked(lakes):
     assert texts(lake) == ["a", "b", "theirs"]
 
 
-def test_two_batches_give_the_rows_of_one_run_and_a_repeat_adds_nothing(lakes):
-    rows = documents(*dict.fromkeys(oracle.families(seed=3, count=400)))
-    lakes.dedup(rows[:200], "lake")
-    second = lakes.dedup(batch := lakes.file(rows[200:]), "lake", append=True)
-    assert texts(second.lake) == texts(lakes.dedup(rows).lake)
-    again = lakes.dedup(batch, "lake", append=True).summary["rows"]
-    assert (again["kept"], again["already_present"]) == (0, second.summary["rows"]["kept"])
-
-
-def test_published_rows_win_and_new_columns_are_added(lakes):
-    (held,) = lakes.dedup(documents(oracle.prose(1)), "lake").data
-    batch = [{"text": f"{oracle.prose(1)} longer"}, {"text": "new", "year": 2024}]
-    run = lakes.dedup(batch, "lake", append=True, keep="longest")
-    assert [finding["related_id"] for finding in run.table("findings")] == [held["_id"]]
-    assert [row["year"] for row in run.data] == [None, 2024]
-
-
-@pytest.mark.parametrize(
-    ("row", "cause"),
-    [
-        ({"k": 1, "text": "b"}, "id '1' with other content"),
-        ({"k": "x", "text": "b"}, "'k' is int64"),
-    ],
-)
-def test_an_append_that_contradicts_the_lake_is_refused(lakes, row, cause):
-    lakes.curate([{"k": 1, "text": "a"}], "lake", id="k")
-    with pytest.raises(InputError, match=cause):
-        lakes.curate([row], "lake", id="k", append=True)
-
-
 def test_quarantine_holds_rows_of_runs_with_different_columns(lakes):
     lakes.dedup([{"text": "a", "n": 1, "reason": "mine"}] * 2, "lake")
     run = lakes.dedup([{"Text": "b", "n": "one"}] * 2, "lake", replace=True)
@@ -133,6 +104,20 @@ def test_one_writer_at_a_time(lakes):
         lakes.curate(documents("a"), "lake")
 
 
+def test_a_lake_of_the_first_release_opens_whole_and_takes_an_append(lakes):
+    shutil.unpack_archive(
+        ROOT / "tests" / "data" / "lake-format-1.zip", lake := lakes.folder / "v1"
+    )
+    held = sorted(row["_id"] for row in read(lake / "data"))
+    assert sorted(row["_id"] for row in lakes.curate(lake).data) == held
+    for text in ("Something quite new.", "Another new text."):
+        rows = lakes.curate([SAMPLE, lakes.file(documents(text))], "v1", append=True).summary[
+            "rows"
+        ]
+        assert (rows["kept"], rows["already_present"]) == (1, len(held))
+    assert len(read(lake / "sketches")) == len(read(lake / "data")) == len(held) + 2
+
+
 def test_a_lake_of_a_newer_format_is_refused(lakes):
     lakes.file('{"format_version": 99}', "lake/lakesieve.json")
     with pytest.raises(InputError, match="newer lakesieve"):
@@ -154,7 +139,7 @@ lakesieve.curate(sys.argv[1], sys.argv[2], replace=True)
 
 @pytest.mark.parametrize(
     ("last_commit", "left", "runs"),
-    [("quarantine", "old", 2), ("metrics", "old", 2), ("data", "new", 3)],
+    [("quarantine", "old", 2), ("sketches", "old", 2), ("metrics", "old", 2), ("data", "new", 3)],
 )
 def test_kill_at_a_commit_boundary(lakes, last_commit, left, runs):
     lake, source = (

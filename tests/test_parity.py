@@ -10,14 +10,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
-from lakes import ROOT, SAMPLE, documents, read
+from lakes import ROOT, SAMPLE, chat, documents, read
 from lakesieve import InputError
 from lakesieve.engine import embedded
 from lakesieve.engine import spark as spark_engine
 from lakesieve.lake.tables import TABLES
 from lakesieve.matching import candidates
+from lakesieve.matching.leaks import references
 from lakesieve.records import files
 from test_layouts import LAYOUTS
+from test_leakage import question
 from test_sources import typed_table
 
 pytestmark = pytest.mark.spark
@@ -27,8 +29,12 @@ def comparable(rows):
     return sorted(repr(sorted((row | {"run_id": None}).items())) for row in rows)
 
 
+def tables_of(lake):
+    return [table for table in TABLES if (lake / table.name).exists()]
+
+
 def contents(lake):
-    return {table.name: comparable(read(lake / table.name)) for table in TABLES}
+    return {table.name: comparable(read(lake / table.name)) for table in tables_of(lake)}
 
 
 def writer_of(lake):
@@ -45,11 +51,42 @@ def test_both_engines_write_the_same_lake_and_read_each_others(lakes, spark, mon
     theirs = lakes.curate(sources, "数据 集% two", spark=spark, **options).lake
     assert "Apache-Spark" in writer_of(theirs)
     assert contents(theirs) == contents(ours)
-    for table in TABLES:
+    for table in tables_of(ours):
         by_spark = spark.read.format("delta").load(str(ours / table.name))
         by_sail = embedded.shared().read_delta(theirs / table.name, 0)
         for frame in (by_spark, by_sail):
             assert comparable(frame.toArrow().to_pylist()) == contents(ours)[table.name]
+
+
+def test_both_engines_find_the_same_leaks(lakes, spark, monkeypatch):
+    monkeypatch.setattr(references, "BLOCK_TOKENS", 4000)
+    items = [chat(question(n), "1", user=f"u{n}", at="2024-06-01T00:00Z") for n in range(150)]
+    rows = [{"text": f"{oracle.prose(n)} {question(n)}"} for n in range(0, 40, 4)]
+    rows += [chat(question(1), "2", user="u2"), chat(question(200), "3", at="2025-01-01T00:00Z")]
+    source, options = (
+        lakes.file(rows),
+        {"against": lakes.file(items), "group": "user", "time": "at"},
+    )
+    for job in ("leakage", "curate"):
+        ours, theirs = (lakes.run(job, source, **options, **own) for own in ({}, {"spark": spark}))
+        assert ours.metrics("leakage")["leaked_items"] == 11
+        assert theirs.summary["checks"] == ours.summary["checks"]
+        assert contents(theirs.lake) == contents(ours.lake)
+
+
+@pytest.mark.parametrize("options", [{"label": "label"}, {"time": "at", "validation": 0.2}])
+def test_both_engines_split_and_append_alike(lakes, spark, options):
+    texts = oracle.families(seed=5, count=300)
+    rows = [
+        {"text": text, "user": n % 250, "label": n % 3, "at": 1_700_000_000 + n}
+        for n, text in enumerate(texts)
+    ]
+    batches = [lakes.file(rows[:200]), lakes.file(rows[200:])]
+    for out, engine in (("ours", {}), ("theirs", {"spark": spark})):
+        for batch in batches:
+            run = lakes.split(batch, out, group="user", append=True, **options, **engine)
+    assert "joins_sides" in run.removed.values()
+    assert contents(lakes.folder / "theirs") == contents(lakes.folder / "ours")
 
 
 def test_engines_take_turns_on_one_lake(lakes, spark):

@@ -7,10 +7,10 @@ from lakesieve.collector import rarely_collecting
 from lakesieve.errors import InputError
 
 if TYPE_CHECKING:
-    from lakesieve.jobs.api import curate, dedup
+    from lakesieve.jobs.api import curate, dedup, leakage, split
     from lakesieve.jobs.result import Result
 
-__all__ = ["InputError", "Result", "curate", "dedup"]
+__all__ = ["InputError", "Result", "curate", "dedup", "leakage", "split"]
 
 
 def __getattr__(name: str) -> Any:

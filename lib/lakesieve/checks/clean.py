@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import takewhile
 from operator import eq
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -30,6 +31,7 @@ class Clean(Check, RowStage):
     lines, markup, tool calls, tool results and other columns stay as they are."""
 
     name = "clean"
+    edits: ClassVar[bool] = True
     line_ends: bool = Field(True, description="Turn CRLF and CR into LF.")
     control_characters: bool = Field(
         True, description="Remove control characters, but not tabs, line and page breaks or ESC."

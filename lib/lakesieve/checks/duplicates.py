@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, model_validator
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from lakesieve.errors import InputError
 from lakesieve.kernels.buffers import as_numpy, blobs
@@ -15,13 +16,15 @@ from lakesieve.kernels.jit import Array
 from lakesieve.kernels.sketches import banding
 from lakesieve.matching.duplicates import duplicates
 from lakesieve.matching.features import Features
+from lakesieve.matching.sketches import sketches
 from lakesieve.records import columns
-from lakesieve.stages.kinds import Check, Evidence, MatchStage, Outcome
+from lakesieve.records.options import Reading
+from lakesieve.stages.kinds import Check, Evidence, Matched, Outcome, Sketching
 from lakesieve.stages.rows import Rows
 from lakesieve.stages.workspace import Workspace
 
 
-class Duplicates(Check, MatchStage):
+class Duplicates(Check, Sketching):
     """Removes rows that repeat a kept row, exactly or nearly, and names that row. Similar rows
     that may correct or contradict each other are kept and marked for review."""
 
@@ -40,7 +43,6 @@ class Duplicates(Check, MatchStage):
         50_000_000, ge=1, description="The most tokens of similar rows that one task compares."
     )
 
-    sees_published: ClassVar[bool] = True
     columns: ClassVar[pa.Schema] = pa.schema(
         {
             **dict.fromkeys(["_exact", "_nearby", "_prompt", "_tokens"], pa.int64()),
@@ -88,8 +90,14 @@ class Duplicates(Check, MatchStage):
         merit: Array = np.nan_to_num(_as_numbers(rows.batch[name], name), nan=-np.inf) + 0.0
         return merit
 
-    def match(self, rows: DataFrame, workspace: Workspace) -> DataFrame:
-        return duplicates(rows, self.threshold, self.max_group_tokens, workspace)
+    def match(self, rows: DataFrame, workspace: Workspace) -> Matched:
+        return Matched(duplicates(rows, self.threshold, self.max_group_tokens, workspace))
+
+    def sketch_settings(self, options: Reading) -> dict[str, Any]:
+        return {"threshold": self.threshold, "text": options.text}
+
+    def sketches(self, rows: DataFrame, workspace: Workspace) -> DataFrame:
+        return sketches(rows, F.array("_prompt"), workspace)
 
     def judge(self, evidence: Evidence) -> Outcome:
         removed = evidence.count("drop")

@@ -16,7 +16,7 @@ from lakesieve.kernels.patterns import matching
 from lakesieve.kernels.shingles import ANSWER
 from lakesieve.records import columns
 from lakesieve.records.content import Role
-from lakesieve.stages.kinds import Check, Evidence, MatchStage, Outcome, marked
+from lakesieve.stages.kinds import Check, Evidence, Matched, MatchStage, Outcome, marked
 from lakesieve.stages.rows import Rows
 from lakesieve.stages.rules import Action, rule
 from lakesieve.stages.workspace import Workspace
@@ -66,7 +66,7 @@ class Formats(Check, MatchStage):
         task = pa.array(keys.view(np.int64), mask=keys == 0)
         return {"_task_key": pc.if_else(names.is_valid(), task, None), "_format": names}
 
-    def match(self, rows: DataFrame, workspace: Workspace) -> DataFrame:
+    def match(self, rows: DataFrame, workspace: Workspace) -> Matched:
         own = rows.where(F.col("_task_key").isNotNull())
         counts = own.groupBy("_task_key", F.col("_format").alias("usual")).count()
         total = F.sum("count").over(Window.partitionBy("_task_key"))
@@ -77,7 +77,7 @@ class Formats(Check, MatchStage):
         )
         odd = usual.join(own, "_task_key").where(F.col("_format") != F.col("usual"))
         detail = F.concat(F.lit("the answer is "), "_format", F.lit("; most are "), "usual")
-        return marked(odd.withColumn("detail", detail), "different_format", self.action)
+        return Matched(marked(odd.withColumn("detail", detail), "different_format", self.action))
 
     def judge(self, evidence: Evidence) -> Outcome:
         return Outcome("pass", evidence.tally())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -19,6 +20,7 @@ class Html(Check, RowStage):
     samples are safe."""
 
     name = "html"
+    edits: ClassVar[bool] = True
     fields: Names = Field((), description="The fields that hold HTML.")
 
     def is_on(self) -> bool:

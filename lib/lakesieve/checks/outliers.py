@@ -8,7 +8,7 @@ from pydantic import Field
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from lakesieve.stages.kinds import MATCHES, Check, Evidence, MatchStage, Outcome, marked
+from lakesieve.stages.kinds import MATCHES, Check, Evidence, Matched, MatchStage, Outcome, marked
 from lakesieve.stages.rules import Action, rule
 from lakesieve.stages.workspace import Workspace
 
@@ -39,9 +39,9 @@ class Outliers(Check, MatchStage):
     def is_on(self) -> bool:
         return self.action != "off"
 
-    def match(self, rows: DataFrame, workspace: Workspace) -> DataFrame:
+    def match(self, rows: DataFrame, workspace: Workspace) -> Matched:
         if "content_kind" not in rows.columns:
-            return workspace.engine.empty(MATCHES)
+            return Matched(workspace.engine.empty(MATCHES))
         like = F.when(F.col("content_kind") == "prose", F.concat(F.lit("prose in "), "language"))
         own = rows.where(~F.col("_published")).withColumn(
             "like", like.otherwise(F.col("content_kind"))
@@ -54,9 +54,8 @@ class Outliers(Check, MatchStage):
             counts[kind, signal][at] = count
         details = [detail for key in sorted(counts) for detail in self._beyond(*key, counts[key])]
         detail = F.concat_ws("; ", *details) if details else F.lit("")
-        return marked(
-            own.withColumn("detail", detail).where("detail != ''"), "outlier", self.action
-        )
+        beyond = own.withColumn("detail", detail).where("detail != ''")
+        return Matched(marked(beyond, "outlier", self.action))
 
     def _beyond(self, kind: str, signal: str, counts: dict[int, int]) -> Iterator[Column]:
         bins, rows = np.array(sorted(counts.items())).T

@@ -7,10 +7,11 @@ import re
 from collections.abc import Sequence
 from functools import cache, reduce
 from itertools import product
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import re2
 from pydantic import Field, field_serializer, field_validator
 
@@ -36,6 +37,7 @@ class Redact(Check, RowStage, Scrubber):
     then nowhere in the lake; the originals stay in the source, where `_source` points."""
 
     name = "redact"
+    edits: ClassVar[bool] = True
     enabled: bool = Field(True, description="Redact.")
     kinds: Names = Field(KINDS, description="The built-in kinds to look for.")
     patterns: dict[str, str] = Field(
@@ -89,7 +91,11 @@ class Redact(Check, RowStage, Scrubber):
             return changed
 
         rows.notes["_redacted_characters"] = sizes
-        return edits.applied(rows, edited(rows.batch, suspects, change, rows.options))
+        batch = edited(rows.batch, suspects, change, rows.options)
+        for name in filter(None, (columns.find(batch.schema, n) for n in rows.options.group)):
+            at = batch.schema.get_field_index(name)
+            batch = batch.set_column(at, name, _with_pseudonyms(rows.batch[at], batch[at]))
+        return edits.applied(rows, batch)
 
     def _suspects(self, batch: pa.RecordBatch) -> Array:
         """The rows worth a closer look, by a scan of every text in every column."""
@@ -128,20 +134,36 @@ class Redact(Check, RowStage, Scrubber):
         """A placeholder would make ids repeat, so they get a pseudonym."""
         if not len(suspects := np.flatnonzero(self._triggered(ids))):
             return ids
-        values, finder, key = (
-            ids.to_pylist(),
-            self.finder,
-            os.environ.get(KEY_VARIABLE, "").encode(),
-        )
+        values, finder = ids.to_pylist(), self.finder
         for row in suspects:
             if values[row] != edited[row].as_py() or any(
                 f.certain for f in finder.find(values[row])
             ):
-                values[row] = f"anon{hmac.digest(key, values[row].encode(), 'sha256').hex()[:32]}"
+                values[row] = _pseudonym(values[row])
         return pa.array(values, pa.string())
 
     def judge(self, evidence: Evidence) -> Outcome:
         return Outcome("pass", evidence.edit_tally())
+
+
+def _pseudonym(value: object) -> str:
+    key = os.environ.get(KEY_VARIABLE, "").encode()
+    return f"anon{hmac.digest(key, str(value).encode(), 'sha256').hex()[:32]}"
+
+
+def _with_pseudonyms(before: pa.Array, after: pa.Array) -> pa.Array:
+    """A group column, where placeholders would make one group of everybody. A number becomes a
+    negative one, which is nobody's."""
+    if after is before or pa.types.is_nested(before.type):
+        return after
+    changed = pc.not_equal(before, after).fill_null(False)
+    values = before.filter(changed).to_pylist()
+    if before.type == pa.string():
+        return pc.replace_with_mask(after, changed, pa.array(map(_pseudonym, values), pa.string()))
+    digits = 7 if before.type.bit_width <= 32 else 12
+    numbers = [-int(_pseudonym(int(value))[-digits:], 16) for value in values if value == value]
+    changed = pc.and_(changed, pc.equal(before, before).fill_null(False))
+    return pc.replace_with_mask(after, changed, pa.array(numbers, pa.int64()).cast(before.type))
 
 
 def _teaches_code(rows: Rows, suspects: Array) -> Array:

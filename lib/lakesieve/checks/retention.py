@@ -12,7 +12,7 @@ from pydantic import Field
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from lakesieve.kernels.buffers import offsets_of
+from lakesieve.kernels.buffers import listed
 from lakesieve.kernels.phrases import phrase_hits
 from lakesieve.records import columns
 from lakesieve.records.options import Names
@@ -180,12 +180,11 @@ def _numbers(described: dict[str, Any]) -> dict[str, float]:
 
 def _listed(found: list[tuple[str, Any, pa.Array]], rows: int) -> pa.Array:
     """Each row's (dimension, value) pairs."""
-    owners = np.concatenate([own for _, own, _ in found])
-    dimensions = pa.concat_arrays([pa.repeat(name, len(own)) for name, own, _ in found])
-    values = pa.concat_arrays([values for *_, values in found])
-    pairs = pa.StructArray.from_arrays([dimensions, values], fields=list(SLICE))
-    offsets = offsets_of(np.bincount(owners, minlength=rows)).astype(np.int32)
-    return pa.ListArray.from_arrays(offsets, pairs.take(np.argsort(owners, kind="stable")))
+    pieces = [
+        (owners, pa.StructArray.from_arrays([pa.repeat(name, len(own)), own], fields=list(SLICE)))
+        for name, owners, own in found
+    ]
+    return listed(pieces, rows)
 
 
 def _commonest(counts: DataFrame, keys: list[str]) -> DataFrame:

@@ -1,13 +1,11 @@
-"""The commands and their options."""
+"""The commands."""
 
-from enum import StrEnum
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
-from typer import Argument, Option
 
 import lakesieve
+from lakesieve.cli.options import GROUPS, KEEPING, REFERENCES, SIDES, THRESHOLD, signature
 from lakesieve.cli.output import show
 
 app = typer.Typer(
@@ -19,79 +17,41 @@ app = typer.Typer(
 )
 
 
-class EngineName(StrEnum):
-    EMBEDDED = "embedded"
-    SPARK = "spark"
+def add_job(name: str, text: str, example: str, *flags: dict[str, Any]) -> None:
+    """A command that calls the Python function of the same name."""
+
+    def command(sources: list[str], out: str, json: bool, no_header: bool, **given: Any) -> int:
+        options = {key: value for key, value in given.items() if value not in (None, [])}
+        result = getattr(lakesieve, name)(sources, out, header=no_header and False, **options)
+        show(result.summary, result.lake, json)
+        return 1 if result.summary["verdict"] == "fail" else 0
+
+    command.__signature__ = signature(flags)  # type: ignore[attr-defined]
+    command.__annotations__ = {}
+    app.command(name, help=text, epilog=f"Example: lakesieve {name} {example}")(command)
 
 
-class Keep(StrEnum):
-    EARLIEST = "earliest"
-    LONGEST = "longest"
-    BEST = "best"
-
-
-def column(name: str, text: str) -> Any:
-    return Option(name, metavar="COL", help=text)
-
-
-def job(
-    context: typer.Context,
-    sources: Annotated[
-        list[str],
-        Argument(metavar="SOURCE...", help="Files, folders, globs, Delta tables or lakes."),
-    ],
-    out: Annotated[str, Option(metavar="LAKE", help="The lake's folder.")],
-    config: Annotated[Path | None, Option(metavar="FILE", help="YAML settings; flags win.")] = None,
-    text: Annotated[
-        list[str] | None, column("--text", "The text, if the layout is unknown. Can repeat.")
-    ] = None,
-    id_: Annotated[str | None, column("--id", "Unique ids; otherwise they are hashes.")] = None,
-    label: Annotated[str | None, column("--label", "The label.")] = None,
-    threshold: Annotated[
-        float | None, Option(metavar="0.8", help="The similarity at which rows are duplicates.")
-    ] = None,
-    keep: Annotated[Keep | None, Option(help="Which duplicate stays (default: earliest).")] = None,
-    keep_by: Annotated[str | None, column("--keep-by", "Keep the highest in this column.")] = None,
-    preset: Annotated[
-        str | None, Option(metavar="strict-prose", help="Cut-offs for curate.")
-    ] = None,
-    append: Annotated[bool, Option("--append", help="Add to the lake's rows.")] = False,
-    replace: Annotated[bool, Option("--replace", help="Replace rows of other sources.")] = False,
-    encoding: Annotated[str | None, Option(metavar="utf-8", help="Of text files.")] = None,
-    no_header: Annotated[bool, Option("--no-header", help="CSV files start with data.")] = False,
-    engine: Annotated[EngineName | None, Option(help="Where to compute.")] = None,
-    remote: Annotated[str | None, Option(metavar="URL", help="A Spark Connect server.")] = None,
-    json: Annotated[bool, Option("--json", help="Print only the summary, as JSON.")] = False,
-) -> int:
-    result = getattr(lakesieve, context.command.name or "")(
-        sources,
-        out,
-        config=config,
-        text=text or None,
-        id=id_,
-        label=label,
-        threshold=threshold,
-        keep=keep and keep.value,
-        keep_by=keep_by,
-        preset=preset,
-        append=append or None,
-        replace=replace or None,
-        encoding=encoding,
-        header=False if no_header else None,
-        engine=engine and engine.value,
-        remote=remote,
-    )
-    show(result.summary, result.lake, json)
-    return 1 if result.summary["verdict"] == "fail" else 0
-
-
-app.command(
+add_job(
     "curate",
-    help="Redact, clean, filter and deduplicate: the main job.",
-    epilog="Example: lakesieve curate chats.jsonl --out lake",
-)(job)
-app.command(
+    "Redact, clean, filter, decontaminate and deduplicate: the main job.",
+    "chats.jsonl --out lake --against test.jsonl",
+    *(REFERENCES, GROUPS, THRESHOLD, KEEPING),
+)
+add_job(
     "dedup",
-    help="Remove exact and near duplicates, and edit no text.",
-    epilog="Example: lakesieve dedup 'docs/*.parquet' --out lake --threshold 0.9",
-)(job)
+    "Remove exact and near duplicates, and edit no text.",
+    "'docs/*.parquet' --out lake --threshold 0.9",
+    *(THRESHOLD, KEEPING),
+)
+add_job(
+    "leakage",
+    "Report which rows repeat a test set, and which of its items are clean.",
+    "train.jsonl --out audit --against test.jsonl",
+    *(REFERENCES, GROUPS, THRESHOLD),
+)
+add_job(
+    "split",
+    "Split into train and test, with no group, copy or prompt on both sides.",
+    "lake --out splits --group user --test 0.1",
+    *(SIDES, GROUPS, THRESHOLD),
+)

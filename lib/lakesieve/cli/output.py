@@ -5,12 +5,15 @@ import sys
 from pathlib import Path
 from typing import Any
 
+Lines = list[tuple[str, int | None]]
 ACTIONS = {"drop": "removed", "edit": "edited", "review": "kept, for review"}
 
 
 def show(summary: dict[str, Any], lake: Path, as_json: bool) -> None:
     for message in summary["messages"]:
-        print(f"{'warning' if summary['published'] else 'failed'}: {message}", file=sys.stderr)
+        print(
+            f"{'failed' if summary['verdict'] == 'fail' else 'warning'}: {message}", file=sys.stderr
+        )
     if ignored := summary["ignored_files"]:
         more = f" and {len(ignored) - 1:,} more" if len(ignored) > 1 else ""
         print(f"note: not read as data: {ignored[0]}{more}", file=sys.stderr)
@@ -18,18 +21,32 @@ def show(summary: dict[str, Any], lake: Path, as_json: bool) -> None:
 
 
 def table(summary: dict[str, Any], lake: Path) -> str:
-    rows = summary["rows"]
-    lines = [("read", rows["input"]), ("kept", rows["kept"])]
+    lines = _row_counts(summary) + _check_counts(summary["checks"])
+    counts = [f"{name:<26}{'' if n is None else format(n, ','):>12}".rstrip() for name, n in lines]
+    outcome = f"published to {lake / 'data'}" if summary["published"] else "nothing was published"
+    if summary["audit"]:
+        outcome = f"findings are in {lake / 'findings'}"
+    details = lake / "runs" / summary["run_id"] / "summary.json"
+    return "\n".join([*counts, "", f"{summary['verdict']}: {outcome}", f"summary: {details}"])
+
+
+def _row_counts(summary: dict[str, Any]) -> Lines:
+    rows, audit = summary["rows"], summary["audit"]
+    lines = [("read", rows["input"])] + [("kept", rows["kept"])] * (not audit)
     if rows["already_present"]:
         lines.append(("already present", rows["already_present"]))
-    for action, heading in ACTIONS.items():
+    for action, heading in ({"review": "found"} if audit else ACTIONS).items():
         found = [finding for finding in summary["findings"] if finding["action"] == action]
         if action == "drop" or found:
             lines.append((heading, rows["quarantined"] if action == "drop" else None))
-        lines += [
-            (f"  {finding['reason'].replace('_', ' ')}", finding["rows"]) for finding in found
-        ]
-    counts = [f"{name:<26}{'' if n is None else format(n, ','):>12}".rstrip() for name, n in lines]
-    outcome = f"published to {lake / 'data'}" if summary["published"] else "nothing was published"
-    details = lake / "runs" / summary["run_id"] / "summary.json"
-    return "\n".join([*counts, "", f"{summary['verdict']}: {outcome}", f"summary: {details}"])
+        lines += [(f"  {own['reason'].replace('_', ' ')}", own["rows"]) for own in found]
+    return lines
+
+
+def _check_counts(checks: dict[str, Any]) -> Lines:
+    """A check may give counts of its own, under headings."""
+    lines: Lines = []
+    for check in checks.values():
+        for heading, counts in check.get("details", {}).get("counts", {}).items():
+            lines += [(heading, None), *((f"  {name}", count) for name, count in counts.items())]
+    return lines

@@ -126,8 +126,8 @@ class Engine(ABC):
         """Give the kernel all rows with one value of `_task` at a time. It has about `groups`."""
 
     @abstractmethod
-    def attach(self, rows: DataFrame, small: DataFrame) -> DataFrame:
-        """A left join on `_row` that holds only `small` in memory."""
+    def attach(self, rows: DataFrame, small: DataFrame, key: str = "_row") -> DataFrame:
+        """A left join that holds only `small` in memory."""
 
     @abstractmethod
     def write(self, frame: DataFrame, folder: Path, compress: bool) -> Written: ...
@@ -135,6 +135,11 @@ class Engine(ABC):
     @abstractmethod
     def address(self, path: Path, as_glob: bool) -> str:
         """How to spell a folder so that the engine finds that very folder."""
+
+
+def quoted(name: str) -> str:
+    """A column's name, with no dot or backtick taken for syntax."""
+    return "`" + name.replace("`", "``") + "`"
 
 
 def spark_schema(schema: pa.Schema) -> Any:

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from deltalake import CommitProperties, DeltaTable, Schema, TableFeatures, Transaction
 from deltalake.exceptions import DeltaError
 from deltalake.transaction import AddAction, create_table_with_add_actions
@@ -67,6 +68,11 @@ def schema_of(table: Path) -> pa.Schema:
 
 def serial_of(table: Path) -> int:
     return (load(table).transaction_version(APP_ID) or 0) if exists(table) else 0
+
+
+def row_count(loaded: DeltaTable) -> int:
+    """By the files' statistics, which are optional: good enough to size a job by."""
+    return int(pc.sum(pa.table(loaded.get_add_actions(flatten=True))["num_records"]).as_py() or 0)
 
 
 def accepts_files(table: Path) -> bool:

@@ -77,9 +77,9 @@ class EmbeddedEngine(Engine):
         tasks = self._tasks
         return sum(task.done() for task in tasks) / len(tasks) if len(tasks) > self.slots else None
 
-    def attach(self, rows: DataFrame, small: DataFrame) -> DataFrame:
+    def attach(self, rows: DataFrame, small: DataFrame, key: str = "_row") -> DataFrame:
         # Sail ignores `broadcast` and holds the left side.
-        return small.join(rows, "_row", "right")
+        return small.join(rows, key, "right")
 
     def write(self, frame: DataFrame, folder: Path, compress: bool) -> Written:
         folder.mkdir()

@@ -122,8 +122,8 @@ class SparkEngine(Engine):
         spread = frame.repartition(groups, "_task")
         return spread.groupBy("_task").applyInArrow(run, spark_schema(schema))
 
-    def attach(self, rows: DataFrame, small: DataFrame) -> DataFrame:
-        return rows.join(small, "_row", "left")
+    def attach(self, rows: DataFrame, small: DataFrame, key: str = "_row") -> DataFrame:
+        return rows.join(small, key, "left")
 
     def write(self, frame: DataFrame, folder: Path, compress: bool) -> Written:
         frame.write.option("compression", "zstd" if compress else "none").parquet(str(folder))

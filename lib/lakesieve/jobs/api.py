@@ -7,18 +7,20 @@ import os
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+
+from pyspark.sql import DataFrame
 
 from lakesieve.errors import InputError
 from lakesieve.jobs import settings
+from lakesieve.jobs.inputs import Source
+from lakesieve.jobs.job import Job
 from lakesieve.jobs.result import Result
-from lakesieve.jobs.runner import Source, run_job
-from lakesieve.stages.kinds import scrubber_of
+from lakesieve.jobs.runner import run_job
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
-
-    from lakesieve.stages.kinds import Check
 
 Sources = Source | Sequence[Source]
 Folder = str | os.PathLike[str]
@@ -30,6 +32,9 @@ class Options(TypedDict, total=False):
     text: str | Sequence[str] | None
     id: str | None
     label: str | None
+    group: str | Sequence[str] | None
+    time: str | None
+    timezone: str | None
     encoding: str | None
     header: bool | None
     plain_text: Literal["lines", "files"] | None
@@ -40,6 +45,14 @@ class Options(TypedDict, total=False):
     threshold: float | None
     keep: Literal["earliest", "longest", "best"] | None
     keep_by: str | None
+    against: Source | Sequence[Source | Mapping[str, Any]] | None
+    against_text: str | Sequence[str] | None
+    against_encoding: str | None
+    cutoff: str | date | None
+    test: float | None
+    validation: float | None
+    seed: int | None
+    column: str | None
     preset: Literal["strict-prose"] | None
     html: Mapping[str, Any]
     redact: Mapping[str, Any]
@@ -55,6 +68,8 @@ class Options(TypedDict, total=False):
     validity: Mapping[str, Any]
     duplicates: Mapping[str, Any]
     lengths: Mapping[str, Any]
+    leakage: Mapping[str, Any]
+    split: Mapping[str, Any]
 
 
 def curate(
@@ -70,12 +85,8 @@ def curate(
     With no `out`, the lake is a temporary folder that lasts as long as the process. Unusable
     input raises `InputError`. A run that fails its checks returns, with the verdict "fail".
     """
-    own = settings.load(config, options)
-    try:
-        return _run("curate", own.checks(), source, out, own, spark)
-    except InputError as error:
-        # A message may quote a record, as when a CSV file's first row is taken for its header.
-        raise InputError(scrubber_of(own.redact.stages()).safe_text(str(error))) from None
+    own, frames = _settings(config, options)
+    return _run(Job("curate", own.checks(), own, frames=frames), source, out, spark)
 
 
 def dedup(
@@ -87,21 +98,72 @@ def dedup(
     **options: Unpack[Options],
 ) -> Result:
     """Like `curate`, but remove only duplicates and unreadable records, and edit no text."""
-    own = settings.load(config, options)
-    own = own.model_copy(update={"validity": own.validity.model_copy(update={"drop_empty": False})})
-    return _run("dedup", [own.validity, own.duplicates], source, out, own, spark)
+    own = _keeping_blanks(_settings(config, options)[0])
+    return _run(Job("dedup", [own.validity, own.duplicates], own), source, out, spark)
 
 
-def _run(
-    job: str,
-    checks: list[Check],
+def leakage(
     source: Sources,
-    out: Folder | None,
-    own: settings.Settings,
-    spark: SparkSession | None,
+    out: Folder | None = None,
+    *,
+    config: settings.Config = None,
+    spark: SparkSession | None = None,
+    **options: Unpack[Options],
 ) -> Result:
+    """Report which rows repeat an item of the references in `against`, and which items are clean.
+    It publishes no rows."""
+    own, frames = _settings(config, options)
+    if not own.leakage.is_on():
+        raise InputError("give --against REF, or --time COL and --cutoff TIME")
+    own = _keeping_blanks(own)
+    checks = [own.html, own.redact, own.clean, own.validity, own.leakage]
+    return _run(Job("leakage", checks, own, audit=True, frames=frames), source, out, spark)
+
+
+def split(
+    source: Sources,
+    out: Folder | None = None,
+    *,
+    config: settings.Config = None,
+    spark: SparkSession | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Publish the rows with a `split` column, so that no group, copy or prompt is on two sides."""
+    own = _keeping_blanks(_settings(config, options)[0])
+    return _run(Job("split", [own.validity, own.split], own), source, out, spark)
+
+
+def _settings(
+    config: settings.Config, options: Options
+) -> tuple[settings.Settings, dict[str, DataFrame]]:
+    """A DataFrame among the references goes by a name in the settings."""
+    given = options.get("against")
+    references = [] if given is None else _listed(given)
+    frames = {f"dataframe {n}": r for n, r in enumerate(references, 1) if isinstance(r, DataFrame)}
+    names = [
+        f"dataframe {n}" if isinstance(r, DataFrame) else r for n, r in enumerate(references, 1)
+    ]
+    if given is not None and not names:
+        raise InputError("`against` lists no reference")
+    return settings.load(config, {**options, "against": names or None}), frames
+
+
+def _listed(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, Sequence) and not isinstance(value, str) else [value]
+
+
+def _keeping_blanks(own: settings.Settings) -> settings.Settings:
+    return own.model_copy(
+        update={"validity": own.validity.model_copy(update={"drop_empty": False})}
+    )
+
+
+def _run(job: Job, source: Sources, out: Folder | None, spark: SparkSession | None) -> Result:
     if out is None:
         out = tempfile.mkdtemp(prefix="lakesieve-")
         atexit.register(shutil.rmtree, out, ignore_errors=True)
-    sources = source if isinstance(source, Sequence) and not isinstance(source, str) else [source]
-    return run_job(job, checks, sources, out, own, spark)
+    try:
+        return run_job(job, _listed(source), out, spark)
+    except InputError as error:
+        # A message may quote a record, as when a CSV file's first row is taken for its header.
+        raise InputError(job.scrubber.safe_text(str(error))) from None

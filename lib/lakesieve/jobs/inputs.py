@@ -11,13 +11,14 @@ from pyspark.sql import DataFrame
 
 from lakesieve.engine.base import Engine, arrow_schema
 from lakesieve.errors import InputError
-from lakesieve.jobs.locations import CatalogName, DeltaPath, Ignored, Location, missing
+from lakesieve.jobs.locations import CatalogName, DeltaPath, Ignored, Location, locate, missing
 from lakesieve.records import files
 from lakesieve.records.chunks import TableForm
 from lakesieve.records.options import Reading
 from lakesieve.records.readers import Reader, reader_of, table_form
 from lakesieve.records.schemas import SchemaPlan
 
+Source = str | os.PathLike[str] | DataFrame
 # Up to this many blocks, hashing them here is quicker than starting a job to do it.
 BLOCKS_ON_DRIVER = 128
 
@@ -78,11 +79,29 @@ class Inputs:
     def tables(self) -> list[TableInput]:
         return [source for source in self.sources if isinstance(source, TableInput)]
 
+    @property
+    def carries_ids(self) -> bool:
+        return any(table.form.is_lake for table in self.tables)
+
+    def described(self) -> list[dict[str, Any]]:
+        return [source.described() for source in self.sources]
+
     def schema_plan(self) -> SchemaPlan:
         stated = [f for table in self.tables for f in table.form.schema]
         stated += [f for file in self.files for f in file.reader.fields()]
         kinds = [kind for file in self.files for kind in file.reader.kinds()]
         return SchemaPlan.of(stated, kinds)
+
+
+def located(sources: Sequence[Source], out: Path) -> list[Location | DataFrame]:
+    found: list[Location | DataFrame] = []
+    for source in sources:
+        if not isinstance(source, str | os.PathLike | DataFrame):
+            raise InputError(
+                f"a source is a path or a Spark DataFrame, not {type(source).__name__}"
+            )
+        found += [source] if isinstance(source, DataFrame) else locate(source, out)
+    return found
 
 
 def open_inputs(found: Iterable[Location | DataFrame], engine: Engine, options: Reading) -> Inputs:

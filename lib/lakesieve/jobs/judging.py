@@ -9,6 +9,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lakesieve.engine.parts import Batches, gathered
+from lakesieve.jobs.job import Job
+from lakesieve.jobs.reading import Intake
+from lakesieve.lake.tables import FINDINGS
 from lakesieve.stages.kinds import (
     Check,
     Evidence,
@@ -16,18 +19,18 @@ from lakesieve.stages.kinds import (
     Measure,
     Outcome,
     Survey,
-    named_stages,
 )
 from lakesieve.stages.workspace import Workspace
 
 STANDING = "_reason IS NULL"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Judged:
-    # The run's own rows. Those with a `_reason` go to quarantine.
+    # The run's rows. Those with a `_reason` go to quarantine, unless the job is an audit.
     rows: DataFrame
-    findings: DataFrame
+    # By the name of the lake's table.
+    tables: dict[str, DataFrame]
     evidence: dict[str, Evidence]
 
     def outcomes(self, checks: Sequence[Check]) -> dict[str, Outcome]:
@@ -39,38 +42,56 @@ class Judged:
         }
 
 
-def judge(
-    rows: DataFrame, input_rows: int, checks: Sequence[Check], workspace: Workspace
-) -> Judged:
-    flagged = rows.select("_id", F.explode("_findings").alias("found")).select("_id", "found.*")
-    nothing = F.lit(None)
-    findings = flagged.withColumns(
-        {"score": nothing.cast("double"), "related_id": nothing.cast("string")}
-    )
-    stages = named_stages(checks)
+def judge(job: Job, rows: DataFrame, intake: Intake) -> Judged:
+    stages, workspace = intake.row_pass.stages, intake.workspace
+    steps = [check.name for check in job.checks]
+    evidence = {name: Evidence(intake.input_rows, steps, job.audit) for name in steps}
+    judged = Judged(rows, {FINDINGS.name: _flagged(rows)}, evidence)
     for name, stage in stages:
         if isinstance(stage, MatchStage):
-            found, count = workspace.stash(stage.match(rows.where(STANDING), workspace))
-            if not count:
-                continue
-            rows = _with_drops(rows, found, name, workspace)
-            own = found.drop("_row", "related_row").withColumn("check", F.lit(name))
-            findings = findings.unionByName(own)
-    rows = rows.where(~F.col("_published"))
+            _match(judged, name, stage, workspace)
+    own, findings = judged.rows.where(~F.col("_published")), judged.tables[FINDINGS.name]
 
     workspace.announce("measuring")
-    evidence = {check.name: Evidence(input_rows, [c.name for c in checks]) for check in checks}
+    kinds = ["check", "action", "reason"]
     for name, action, reason, count in (
-        findings.groupBy("check", "action", "reason").count().collect()
+        findings.select("_id", *kinds).distinct().groupBy(*kinds).count().collect()
     ):
         evidence[name].findings[action, reason] = count
     measures = [(name, stage) for name, stage in stages if isinstance(stage, Measure)]
-    for (name, key), count in _measured(rows.where(STANDING), measures, workspace).items():
+    for (name, key), count in _measured(own.where(STANDING), measures, workspace).items():
         evidence[name].state[key] = count
     for name, stage in stages:
         if isinstance(stage, Survey):
-            evidence[name].state = stage.survey(rows, workspace)
-    return Judged(rows, findings.where(F.col("action").isNotNull()), evidence)
+            evidence[name].state = stage.survey(own, workspace)
+    findings = findings.where(F.col("action").isNotNull())
+    if job.audit:
+        findings = findings.where(F.col("action") != "edit").withColumn("action", F.lit("review"))
+    judged.tables[FINDINGS.name] = findings
+    return judged
+
+
+def _flagged(rows: DataFrame) -> DataFrame:
+    """The findings of the row stages."""
+    flagged = rows.select("_id", F.explode("_findings").alias("found")).select("_id", "found.*")
+    nothing = F.lit(None)
+    return flagged.withColumns(
+        {"score": nothing.cast("double"), "related_id": nothing.cast("string")}
+    )
+
+
+def _match(judged: Judged, name: str, stage: MatchStage, workspace: Workspace) -> None:
+    matched = stage.match(judged.rows.where(STANDING), workspace)
+    judged.evidence[name].state = matched.state
+    judged.tables |= matched.tables
+    if matched.added is not None:
+        judged.rows = workspace.engine.attach(judged.rows, matched.added)
+    found, count = workspace.stash(matched.findings)
+    if count:
+        own = found.drop("_row", "related_row").withColumn("check", F.lit(name))
+        judged.tables[FINDINGS.name] = judged.tables[FINDINGS.name].unionByName(own)
+        if not judged.evidence[name].audit:
+            judged.rows = _with_drops(judged.rows, found, name, workspace)
 
 
 def _with_drops(rows: DataFrame, found: DataFrame, check: str, workspace: Workspace) -> DataFrame:

@@ -2,19 +2,19 @@
 
 import shutil
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lakesieve.engine import parts
-from lakesieve.engine.base import Engine
-from lakesieve.engine.parts import Batches, Written, gathered
+from lakesieve.engine.parts import Batches, gathered
 from lakesieve.errors import InputError
-from lakesieve.jobs.inputs import FileInput, Inputs
+from lakesieve.jobs.inputs import FileInput, Inputs, TableInput, survey
 from lakesieve.jobs.row_pass import Origin, Report, RowPass
 from lakesieve.records.chunks import TableForm
 from lakesieve.records.files import Span
@@ -24,53 +24,74 @@ from lakesieve.stages.shards import Shards
 from lakesieve.stages.workspace import Workspace
 
 
-def read_rows(inputs: Inputs, row_pass: RowPass, workspace: Workspace) -> tuple[Written, int]:
-    """The keys of all rows, and how many records the sources gave. Fills in the workspace."""
+@dataclass
+class Intake:
+    """What the fused pass has read so far. It keeps the workspace up to date."""
+
+    row_pass: RowPass
+    workspace: Workspace
+    folder: Path
+    reports: list[Report]
+
+    @property
+    def input_rows(self) -> int:
+        return sum(report.totals["input"] for report in self.reports)
+
+    def rows(self) -> DataFrame:
+        files = [name for report in self.reports for name in report.files]
+        keys = parts.written(self.folder / "keys", self.row_pass.keys, only=files)
+        return self.workspace.engine.read(keys)
+
+    def read(self, inputs: Inputs) -> None:
+        workspace, tasks = self.workspace, []
+        number = max((report.task + 1 for report in self.reports), default=0)
+        for order, source in enumerate(inputs.sources, len(workspace.sources)):
+            if isinstance(source, FileInput):
+                tasks += [(n, order, source.reader, s) for n, s in enumerate(source.spans, number)]
+                number += len(source.spans)
+            else:
+                self.reports += (own := self._read_table(source, order, number))
+                number = max((report.task + 1 for report in own), default=number)
+        if tasks:
+            read = partial(_read_file, self.row_pass, self.folder)
+            self.reports += workspace.workers.run_tasks(tasks, read)
+        workspace.sources += [source.name or "dataframe" for source in inputs.sources]
+        totals: Counter[str] = sum((report.totals for report in self.reports), Counter())
+        attempts = {report.task: report.attempt for report in self.reports}
+        schema = self.row_pass.plan.schema
+        workspace.shards = Shards(self.folder / "shards", schema, attempts, totals["bytes"])
+        workspace.rows, workspace.tokens = totals["input"] + totals["published"], totals["tokens"]
+
+    def _read_table(self, source: TableInput, order: int, number: int) -> list[Report]:
+        # By position, since a dot or a backtick in a name would be taken for syntax.
+        plain = source.frame.toDF(*(f"c{at}" for at in range(len(source.form.schema))))
+        origin = Origin(order, source.source, False, source.published)
+        read = partial(_read_table, self.row_pass, self.folder, source.form, origin, number)
+        numbered = plain.withColumn("partition", F.spark_partition_id())
+        return list(filter(None, self.workspace.workers.run_partitions(numbered, read)))
+
+
+def read_rows(inputs: Inputs, row_pass: RowPass, workspace: Workspace) -> Intake:
+    survey(inputs, workspace.workers)
     while True:
-        reports = _run(inputs, row_pass, workspace.workers, folder := workspace.folder())
-        if not (misfits := set().union(*(report.misfits for report in reports))):
+        intake = Intake(row_pass, workspace, workspace.folder(), [])
+        for name in ("shards", "keys"):
+            (intake.folder / name).mkdir(parents=True)
+        workspace.sources = []
+        intake.read(inputs)
+        if not (misfits := set().union(*(report.misfits for report in intake.reports))):
             break
         workspace.announce("reading again, since later records have new fields or types")
         row_pass = replace(row_pass, plan=row_pass.plan.widened(misfits))
-        shutil.rmtree(folder)
+        shutil.rmtree(intake.folder)
     for file in inputs.files:
         file.require_unchanged()
-    for report in sorted(reports, key=lambda report: report.task):
+    for report in sorted(intake.reports, key=lambda report: report.task):
         if report.without_id:
             raise InputError(
                 f"the id column {row_pass.options.id!r} is empty at {report.without_id}"
             )
-    totals: Counter[str] = sum((report.totals for report in reports), Counter())
-    attempts = {report.task: report.attempt for report in reports}
-    workspace.shards = Shards(folder / "shards", row_pass.plan.schema, attempts, totals["bytes"])
-    workspace.rows, workspace.tokens = totals["input"] + totals["published"], totals["tokens"]
-    workspace.sources = [source.name or "dataframe" for source in inputs.sources]
-    files = [name for report in reports for name in report.files]
-    return parts.written(folder / "keys", row_pass.keys, only=files), totals["input"]
-
-
-def _run(inputs: Inputs, row_pass: RowPass, engine: Engine, folder: Path) -> list[Report]:
-    for name in ("shards", "keys"):
-        (folder / name).mkdir(parents=True)
-    reports: list[Report] = []
-    tasks, number = [], 0
-    for order, source in enumerate(inputs.sources):
-        if isinstance(source, FileInput):
-            tasks += [
-                (number + n, order, source.reader, span) for n, span in enumerate(source.spans)
-            ]
-            number += len(source.spans)
-            continue
-        # By position, since a dot or a backtick in a name would be taken for syntax.
-        plain = source.frame.toDF(*(f"c{at}" for at in range(len(source.form.schema))))
-        origin = Origin(order, source.source, False, source.published)
-        read = partial(_read_table, row_pass, folder, source.form, origin, number)
-        own = engine.run_partitions(plain.withColumn("partition", F.spark_partition_id()), read)
-        reports += filter(None, own)
-        number = max((report.task + 1 for report in own if report), default=number)
-    return reports + (
-        engine.run_tasks(tasks, partial(_read_file, row_pass, folder)) if tasks else []
-    )
+    return intake
 
 
 def _read_file(row_pass: RowPass, folder: Path, task: tuple[int, int, Reader, Span]) -> Report:

@@ -10,7 +10,15 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from lakesieve.engine.base import Engine
-from lakesieve.lake.tables import DATA, FINDINGS, METRICS, QUARANTINE, SIGNALS, Table
+from lakesieve.lake.tables import (
+    DATA,
+    FINDINGS,
+    METRICS,
+    QUARANTINE,
+    REFERENCE_ITEMS,
+    SIGNALS,
+    Table,
+)
 
 
 @dataclass(frozen=True)
@@ -25,7 +33,7 @@ class Result:
 
     @cached_property
     def data(self) -> DataFrame:
-        """All accepted rows. Empty after a failed run, lest old rows be taken for new."""
+        """All accepted rows. Empty if none were published, lest old rows be taken for new."""
         if not self.summary["published"]:
             return self._engine.empty(self._data_schema)
         return self._read(DATA)
@@ -47,15 +55,18 @@ class Result:
     @cached_property
     def signals(self) -> DataFrame:
         """The figures of each readable row; empty if the job measures none."""
-        return (
-            self._own(SIGNALS)
-            if SIGNALS.name in self._versions
-            else self._engine.empty(SIGNALS.schema)
-        )
+        return self._own(SIGNALS)
+
+    @cached_property
+    def reference_items(self) -> DataFrame:
+        """Each item of the references, and whether it is clean."""
+        return self._own(REFERENCE_ITEMS)
 
     def _read(self, table: Table) -> DataFrame:
         return self._engine.read_delta(self.lake / table.name, self._versions[table.name])
 
     def _own(self, table: Table) -> DataFrame:
+        if table.name not in self._versions:
+            return self._engine.empty(table.schema)
         rows = self._read(table)
         return rows.where(rows["run_id"] == self.summary["run_id"])

@@ -24,7 +24,16 @@ from lakesieve.records.chunks import Chunk
 from lakesieve.records.options import Reading
 from lakesieve.records.problems import Rejected
 from lakesieve.records.schemas import Kind, SchemaPlan
-from lakesieve.stages.kinds import READING_CHECK, RowStage, Scrubber, Stage, TableStage, scrubber_of
+from lakesieve.stages.kinds import (
+    READING_CHECK,
+    MatchStage,
+    NamedStage,
+    RowStage,
+    Scrubber,
+    Sketching,
+    TableStage,
+    scrubber_of,
+)
 from lakesieve.stages.rows import Rows
 from lakesieve.stages.shards import TASK_SHIFT, ShardWriter
 
@@ -74,7 +83,7 @@ class RowPass:
     plan: SchemaPlan
     options: Reading
     # Each with the name of its check.
-    stages: Sequence[tuple[str, Stage]]
+    stages: Sequence[NamedStage]
     with_digests: bool
 
     @cached_property
@@ -84,6 +93,11 @@ class RowPass:
     @cached_property
     def scrubber(self) -> Scrubber:
         return scrubber_of(stage for _, stage in self.stages)
+
+    @cached_property
+    def added(self) -> list[str]:
+        matching = (stage for _, stage in self.stages if isinstance(stage, MatchStage))
+        return [name for stage in matching for name in stage.added_columns()]
 
     def run(self, chunks: Iterable[Chunk], origin: Origin, task: int, folder: Path) -> Report:
         shards = ShardWriter(folder / "shards", task)
@@ -123,7 +137,9 @@ class RowPass:
                         fallen.setdefault(flag.row, (check, flag.reason))
         keys = rows.notes | {"_id": self._ids(chunk, rows, origin, report)}
         for _, stage in self.stages:
-            if isinstance(stage, TableStage) and (stage.sees_published or not origin.published):
+            if isinstance(stage, TableStage) and (
+                isinstance(stage, Sketching) or not origin.published
+            ):
                 keys |= stage.describe(rows)
         report.totals["tokens"] += len(rows.tokens.hashes)
         if findings:
@@ -169,7 +185,8 @@ class RowPass:
             "_unread": np.full(len(rows), "_raw" in part.keys),
         }
         if self.with_digests:
-            named["_digest"] = row_digests(part.batch.drop_columns("_shape"))[:, 0].view(np.int64)
+            own = [name for name in part.batch.schema.names if name not in (*self.added, "_shape")]
+            named["_digest"] = row_digests(part.batch.select(own))[:, 0].view(np.int64)
         arrays = {name: v if isinstance(v, pa.Array) else pa.array(v) for name, v in named.items()}
         return columns.conformed(arrays, len(rows), self.keys)
 

@@ -13,136 +13,124 @@ from lakesieve.engine import delta_log
 from lakesieve.engine.choice import open_engine
 from lakesieve.engine.parts import Written
 from lakesieve.errors import InputError
-from lakesieve.jobs import history, identity, outputs, summary
-from lakesieve.jobs.inputs import Inputs, TableInput, open_inputs, survey
+from lakesieve.jobs import admission, identity, outputs, summary
+from lakesieve.jobs.history import History
+from lakesieve.jobs.inputs import Inputs, Source, located, open_inputs
+from lakesieve.jobs.job import Job
 from lakesieve.jobs.judging import judge
-from lakesieve.jobs.locations import Location, locate
 from lakesieve.jobs.progress import progress
-from lakesieve.jobs.reading import read_rows
+from lakesieve.jobs.reading import Intake, read_rows
+from lakesieve.jobs.references import References
 from lakesieve.jobs.result import Result
 from lakesieve.jobs.row_pass import RowPass
-from lakesieve.jobs.settings import Settings
 from lakesieve.lake import publish
 from lakesieve.lake.folder import Lake
-from lakesieve.lake.tables import DATA, FORMAT_VERSION, METRICS, TABLES
+from lakesieve.lake.tables import DATA, FORMAT_VERSION, METRICS, SKETCHES, TABLES
 from lakesieve.records import columns
-from lakesieve.stages.kinds import Check, named_stages, scrubber_of
+from lakesieve.stages.kinds import FitStage, named_stages
 from lakesieve.stages.workspace import Workspace
-
-Source = str | os.PathLike[str] | DataFrame
 
 
 @rarely_collecting()
 def run_job(
-    job: str,
-    checks: Sequence[Check],
+    job: Job,
     sources: Sequence[Source],
     out: str | os.PathLike[str],
-    settings: Settings,
     spark: SparkSession | None = None,
 ) -> Result:
+    if not sources:
+        raise InputError("give at least one source")
     started, lake = datetime.now(UTC), Lake.at(out)
-    found = _located(sources, lake)
-    spark = spark or next((s.sparkSession for s in sources if isinstance(s, DataFrame)), None)
-    engine = open_engine(settings.engine, settings.remote, spark)
-    redaction = scrubber_of(stage for _, stage in named_stages(checks)).policy()
+    found = located(sources, lake.path)
+    frames = (s for s in [*sources, *job.frames.values()] if isinstance(s, DataFrame))
+    spark = spark or next((frame.sparkSession for frame in frames), None)
+    engine = open_engine(job.settings.engine, job.settings.remote, spark)
     with engine.running(), progress(engine.tasks_done) as announce:
-        inputs = open_inputs(found, engine, settings)
+        inputs = open_inputs(found, engine, job.options)
         with publish.begin(lake) as run:
-            history.require_same_redaction(lake, redaction)
-            data = {
-                "sources": history.sources_after(lake, inputs, settings),
-                "serial": run.next_commit(DATA).serial,
-            }
-            workspace = Workspace(engine, run.scratch, settings, announce)
-            held = history.published_rows(lake, engine, settings)
-            keys, input_rows = _read(checks, inputs, held, workspace)
-            with workspace.engine.running():
-                written, judged = _execute(checks, inputs, held, run, workspace, keys, input_rows)
+            admission.require_same_redaction(lake, job)
+            held_sources = admission.sources_after(lake, inputs, job)
+            workspace = Workspace(engine, run.scratch, job.options, announce)
+            history, references = History(job, lake, workspace), References(job, lake, workspace)
+            intake = _read(job, inputs, history, references)
+            written, judged = _execute(job, inputs, intake, history, run)
+            data = {"sources": held_sources, **history.next_version(run)}
             report = {
                 "format_version": FORMAT_VERSION,
                 "run_id": run.id,
-                "job": job,
+                "job": job.name,
+                "audit": job.audit,
                 **judged,
-                "inputs": [source.described() for source in inputs.sources],
-                "ignored_files": inputs.ignored,
+                "inputs": inputs.described(),
+                "references": references.described,
+                "ignored_files": inputs.ignored + references.ignored,
                 "data": data if judged["published"] else None,
-                "redaction": redaction,
-                "settings": settings.for_summary(),
+                "redaction": job.scrubber.policy(),
+                "settings": job.settings.for_summary(),
                 "engine": engine.name,
                 "lakesieve_version": version("lakesieve"),
                 "started_at": started.isoformat(),
                 "judged_at": datetime.now(UTC).isoformat(),
             }
             announce("publishing")
-            publish.publish(run, engine, written, report, append=held is not None)
-            return Result(lake.path, report, engine, _versions(lake), written[DATA.name].schema)
+            publish.publish(run, engine, written, report, history.replaced_tables())
+            schema = written[DATA.name].schema if DATA.name in written else DATA.schema
+            return Result(lake.path, report, engine, _versions(lake), schema)
 
 
-def _located(sources: Sequence[Source], lake: Lake) -> list[Location | DataFrame]:
-    if not sources:
-        raise InputError("give at least one source")
-    found: list[Location | DataFrame] = []
-    for source in sources:
-        if not isinstance(source, str | os.PathLike | DataFrame):
-            raise InputError(
-                f"a source is a path or a Spark DataFrame, not {type(source).__name__}"
-            )
-        found += [source] if isinstance(source, DataFrame) else locate(source, lake.path)
-    return found
+def _read(job: Job, inputs: Inputs, history: History, references: References) -> Intake:
+    workspace, held = history.workspace, history.table
+    plan = Inputs([*([held] if held else []), *inputs.sources]).schema_plan()
+    # A JSON field may first appear after the records that the plan has seen.
+    if not plan.kinds and plan.stated:
+        columns.require(plan.schema, job.needed_columns())
+    stages = [
+        (name, stage.fitted(references.read, workspace) if isinstance(stage, FitStage) else stage)
+        for name, stage in named_stages(job.checks)
+    ]
+    references.require_text_found()
+    workspace.announce("reading")
+    with_digests = bool(held and job.settings.id)
+    intake = read_rows(inputs, RowPass(plan, job.options, stages, with_digests), workspace)
+    schema = workspace.shards.schema
+    if len(schema) > 1:
+        columns.require(schema, job.needed_columns())
+    for name in schema.names:
+        if job.scrubber.safe_text(name) != name:
+            raise InputError(f"the name of the column {name!r} holds personal data: rename it")
+    if held:
+        admission.require_same_types(held, schema)
+    return intake
 
 
 def _execute(
-    checks: Sequence[Check],
-    inputs: Inputs,
-    held: TableInput | None,
-    run: publish.Run,
-    workspace: Workspace,
-    keys: Written,
-    input_rows: int,
+    job: Job, inputs: Inputs, intake: Intake, history: History, run: publish.Run
 ) -> tuple[dict[str, Written], dict[str, Any]]:
-    rows = workspace.engine.read(keys)
-    workspace.announce("numbering rows")
-    carried = any(table.form.is_lake for table in inputs.tables)
-    rows = identity.with_unique_ids(rows, carried, workspace)
-    rows, present = identity.without_known(rows, workspace) if held else (rows, 0)
-    judged = judge(rows, input_rows, checks, workspace)
-    outcomes = judged.outcomes(checks)
+    workspace, appends = intake.workspace, history.table is not None
+    if appends:
+        history.recall(intake, inputs.carries_ids)
+    with workspace.engine.running():
+        workspace.announce("numbering rows")
+        rows = identity.with_unique_ids(intake.rows(), inputs.carries_ids, workspace)
+        rows, present = identity.without_known(rows, workspace) if appends else (rows, 0)
+        judged = judge(job, rows, intake)
+        outcomes = judged.outcomes(job.checks)
 
-    workspace.announce("writing")
-    written = outputs.write_rows(judged, run, workspace)
-    counts = summary.account(input_rows, present, written)
+        workspace.announce("writing")
+        added = intake.row_pass.added
+        written = {} if job.audit else outputs.write_rows(judged.rows, added, run, workspace)
+        counts = summary.account(intake.input_rows, present, written)
+        verdict = summary.verdict(counts, outcomes, appends, job.audit)
+        if verdict["published"] and history.stage:
+            judged.tables[SKETCHES.name] = history.sketches_to_store(judged.rows)
+        written |= outputs.write_tables(judged, run, workspace)
     written[METRICS.name] = outputs.write_metrics(counts, outcomes, run, workspace)
     return written, {
-        **summary.verdict(counts, outcomes, held is not None),
+        **verdict,
         "rows": counts,
         "findings": summary.findings(judged.evidence),
         "checks": summary.checks(outcomes),
     }
-
-
-def _read(
-    checks: Sequence[Check], inputs: Inputs, held: TableInput | None, workspace: Workspace
-) -> tuple[Written, int]:
-    workspace.announce("reading")
-    everything = Inputs([*([held] if held else []), *inputs.sources])
-    plan, options = everything.schema_plan(), workspace.options
-    needed = [*options.text, *filter(None, [options.id, options.label])]
-    needed += [name for check in checks for name in check.needed_columns()]
-    # A JSON field may first appear after the records that the plan has seen.
-    if not plan.kinds and plan.stated:
-        columns.require(plan.schema, needed)
-    survey(inputs, workspace.workers)
-    row_pass = RowPass(plan, options, named_stages(checks), with_digests=held is not None)
-    keys, input_rows = read_rows(everything, row_pass, workspace)
-    if len(workspace.shards.schema) > 1:
-        columns.require(workspace.shards.schema, needed)
-    for name in workspace.shards.schema.names:
-        if row_pass.scrubber.safe_text(name) != name:
-            raise InputError(f"the name of the column {name!r} holds personal data: rename it")
-    if held:
-        history.require_same_types(held, workspace.shards.schema)
-    return keys, input_rows
 
 
 def _versions(lake: Lake) -> dict[str, int]:

@@ -13,6 +13,7 @@ from lakesieve.checks.doubts import Doubts
 from lakesieve.checks.duplicates import Duplicates
 from lakesieve.checks.formats import Formats
 from lakesieve.checks.html import Html
+from lakesieve.checks.leakage import Leakage
 from lakesieve.checks.lengths import Lengths
 from lakesieve.checks.limits import STRICT_PROSE, Limits
 from lakesieve.checks.outliers import Outliers
@@ -21,6 +22,7 @@ from lakesieve.checks.redact import Redact
 from lakesieve.checks.retention import Retention
 from lakesieve.checks.safety import Safety
 from lakesieve.checks.signals import Signals
+from lakesieve.checks.split import Split
 from lakesieve.checks.validity import Validity
 from lakesieve.errors import InputError
 from lakesieve.records.options import Reading
@@ -28,7 +30,14 @@ from lakesieve.stages.kinds import Check
 
 Config = str | os.PathLike[str] | Mapping[str, Any] | None
 # Flags that are short for a setting of a check.
-SECTIONS = dict.fromkeys(["threshold", "keep", "keep_by"], "duplicates")
+SHORT = {
+    "threshold": ["duplicates.threshold", "leakage.threshold", "split.threshold"],
+    "cutoff": ["leakage.cutoff", "split.cutoff"],
+    **{name: [f"duplicates.{name}"] for name in ("keep", "keep_by")},
+    "against": ["leakage.against"],
+    **{f"against_{name}": [f"leakage.{name}"] for name in ("text", "encoding")},
+    **{name: [f"split.{name}"] for name in ("test", "validation", "seed", "column")},
+}
 
 
 class Settings(Reading):
@@ -50,11 +59,13 @@ class Settings(Reading):
     safety: Safety = Field(default_factory=Safety)
     limits: Limits = Field(default_factory=Limits)
     doubts: Doubts = Field(default_factory=Doubts)
+    leakage: Leakage = Field(default_factory=Leakage)
     duplicates: Duplicates = Field(default_factory=Duplicates)
     outliers: Outliers = Field(default_factory=Outliers)
     formats: Formats = Field(default_factory=Formats)
     lengths: Lengths = Field(default_factory=Lengths)
     retention: Retention = Field(default_factory=Retention)
+    split: Split = Field(default_factory=Split)
 
     @model_validator(mode="before")
     @classmethod
@@ -65,9 +76,9 @@ class Settings(Reading):
         return given
 
     def checks(self) -> list[Check]:
-        """All of them, in the order in which they run. Redacting comes before cleaning, whose
+        """Those of `curate`, in the order in which they run. Redacting comes before cleaning, whose
         diffs quote the text."""
-        return [value for _, value in self if isinstance(value, Check)]
+        return [value for name, value in self if isinstance(value, Check) and name != "split"]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -90,16 +101,15 @@ def load(config: Config, flags: Mapping[str, Any]) -> Settings:
     for wins, loses in (("append", "replace"), ("replace", "append")):
         if given.get(wins):
             values.pop(loses, None)
-    for name, value in given.items():
-        section = SECTIONS.get(name)
-        if section is None:
-            values[name] = value
-        elif isinstance(held := values.get(section) or {}, Mapping):
-            values[section] = {**held, name: value}
+    values |= {name: value for name, value in given.items() if name not in SHORT}
+    for name in given.keys() & SHORT:
+        for section, key in (place.split(".") for place in SHORT[name]):
+            if isinstance(held := values.get(section) or {}, Mapping):
+                values[section] = {**held, key: given[name]}
     try:
         return Settings.model_validate({k: v for k, v in values.items() if v is not None})
     except ValidationError as error:
-        raise InputError("; ".join(map(_explained, error.errors()))) from None
+        raise InputError("; ".join(_explanations(error, given))) from None
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -114,10 +124,16 @@ def _read(path: Path) -> dict[str, Any]:
     return values or {}
 
 
+def _explanations(error: ValidationError, given: Mapping[str, Any]) -> list[str]:
+    """A flag that stands for several settings is wrong once."""
+    repeats = {place for name in given.keys() & SHORT for place in SHORT[name][1:]}
+    return [_explained(e) for e in error.errors() if ".".join(map(str, e["loc"])) not in repeats]
+
+
 def _explained(error: Any) -> str:
     place = ".".join(map(str, error["loc"]))
     if error["type"] == "extra_forbidden":
-        meant = f"; did you mean {SECTIONS[place]}.{place}?" if place in SECTIONS else ""
+        meant = f"; did you mean {SHORT[place][0]}?" if place in SHORT else ""
         return f"unknown setting {place!r}{meant}"
     message = error["msg"].removeprefix("Value error, ")
     return f"setting {place!r}: {message}" if place else str(message)

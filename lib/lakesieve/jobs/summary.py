@@ -1,5 +1,6 @@
 """A run's summary: the account of its rows, and the verdict."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,8 +10,10 @@ from lakesieve.stages.kinds import Evidence, Outcome
 
 
 def account(input_rows: int, present: int, written: Mapping[str, Written]) -> dict[str, int]:
-    """Set what the readers counted against the footers of the files that were written."""
-    kept, quarantined = written[DATA.name].rows, written[QUARANTINE.name].rows
+    """Set what the readers counted against the footers of the files that were written. An
+    audit writes no rows, and keeps all."""
+    kept = written[DATA.name].rows if DATA.name in written else input_rows
+    quarantined = written[QUARANTINE.name].rows if QUARANTINE.name in written else 0
     if input_rows != kept + quarantined + present:
         raise RuntimeError(
             f"rows do not add up, so nothing was published: {input_rows} read, {kept} kept, "
@@ -27,7 +30,7 @@ def account(input_rows: int, present: int, written: Mapping[str, Written]) -> di
 
 
 def verdict(
-    counts: Mapping[str, int], outcomes: Mapping[str, Outcome], held: bool
+    counts: Mapping[str, int], outcomes: Mapping[str, Outcome], held: bool, audit: bool
 ) -> dict[str, Any]:
     """`held` says that the lake has rows of its own, so that keeping no new ones is no failure."""
     statuses = {outcome.status for outcome in outcomes.values()}
@@ -42,7 +45,7 @@ def verdict(
     failed = bool(statuses & {"fail", "error"})
     return {
         "verdict": "fail" if failed else "warn" if "warn" in statuses else "pass",
-        "published": not failed,
+        "published": not (failed or audit),
         "messages": messages,
     }
 
@@ -56,10 +59,14 @@ def checks(outcomes: Mapping[str, Outcome]) -> dict[str, dict[str, Any]]:
 
 
 def findings(evidence: Mapping[str, Evidence]) -> list[dict[str, Any]]:
-    found = [
-        {"check": check, "action": action, "reason": reason, "rows": rows}
-        for check, own in evidence.items()
-        for (action, reason), rows in own.findings.items()
-        if action
+    rows: Counter[tuple[str, str, str]] = Counter()
+    for check, own in evidence.items():
+        for (action, reason), count in own.findings.items():
+            if action and not (own.audit and action == "edit"):
+                rows["review" if own.audit else action, reason, check] += count
+    return [
+        {"check": check, "action": action, "reason": reason, "rows": count}
+        for (action, reason, check), count in sorted(
+            rows.items(), key=lambda item: (item[0][0], -item[1], item[0][1])
+        )
     ]
-    return sorted(found, key=lambda f: (f["action"], -f["rows"], f["reason"]))

@@ -1,5 +1,7 @@
 """Views between Arrow's variable-length arrays and the flat NumPy arrays that kernels take."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
@@ -48,6 +50,15 @@ def blob_words(array: pa.Array | pa.ChunkedArray) -> Array:
     spans = [byte_spans(chunk) for chunk in chunks if len(chunk)]
     pieces = [data[offsets[0] : offsets[-1]] for data, offsets in spans]
     return frozen(np.concatenate([np.empty(0, np.uint8), *pieces]).view(np.uint64))
+
+
+def listed(pieces: Sequence[tuple[Array, pa.Array]], rows: int) -> pa.Array:
+    """A list for each row, from pieces of values with the rows that they belong to."""
+    owners, values = zip(*pieces, strict=True)
+    every = np.concatenate(owners)
+    offsets = offsets_of(np.bincount(every, minlength=rows)).astype(np.int32)
+    order = np.argsort(every, kind="stable")
+    return pa.ListArray.from_arrays(offsets, pa.concat_arrays(values).take(order))
 
 
 def offsets_of(sizes: Array) -> Array:

@@ -1,5 +1,7 @@
 """Connected components of a graph that fits in memory."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
@@ -18,18 +20,18 @@ def components(left: Array, right: Array) -> tuple[Array, Array]:
 def _roots(left: Array, right: Array, nodes: Array) -> Array:
     parents = np.arange(len(nodes))
     for edge in range(len(left)):
-        one, other = _root(parents, np.int64(left[edge])), _root(parents, np.int64(right[edge]))
+        one, other = root(parents, np.int64(left[edge])), root(parents, np.int64(right[edge]))
         if nodes[one] < nodes[other]:
             parents[other] = one
         else:
             parents[one] = other
     for node in range(len(nodes)):
-        parents[node] = _root(parents, np.int64(node))
+        parents[node] = root(parents, np.int64(node))
     return parents
 
 
 @kernel
-def _root(parents: Array, node: np.int64) -> np.int64:
+def root(parents: Array, node: Any) -> Any:
     while parents[node] != node:
         parents[node] = parents[parents[node]]
         node = parents[node]

@@ -46,8 +46,18 @@ def tokenize(texts: pa.Array) -> Tokens:
     data, bounds = byte_spans(texts)
     hashes = words(bounds[-1] - bounds[0] + 1)
     offsets = np.zeros(len(bounds), np.int64)
-    _tokenize(data, bounds, *alphabet(), hashes, offsets)
+    _tokenize(data, bounds, *alphabet(), hashes, offsets, None)
     return Tokens(frozen(hashes[1 : offsets[-1] + 1]), frozen(offsets))
+
+
+def token_starts(texts: pa.Array) -> tuple[Tokens, Array]:
+    """The tokens, and where each one starts among the `byte_spans` of the texts."""
+    data, bounds = byte_spans(texts)
+    hashes, starts = (words(bounds[-1] - bounds[0] + 2) for _ in range(2))
+    offsets = np.zeros(len(bounds), np.int64)
+    _tokenize(data, bounds, *alphabet(), hashes, offsets, starts)
+    own = slice(1, offsets[-1] + 1)
+    return Tokens(frozen(hashes[own]), frozen(offsets)), frozen(starts[own])
 
 
 @kernel
@@ -74,8 +84,9 @@ def _tokenize(
     terms: Array,
     hashes: Array,
     offsets: Array,
+    starts: Array | None,
 ) -> None:
-    # Slot 0 of `hashes` takes a leading gap.
+    # Slot 0 of `hashes` takes a leading gap. Numba leaves out what concerns `starts` if it is None.
     count, token = U(0), U(0)
     for text in range(len(bounds) - 1):
         start, end = U(bounds[text]), U(bounds[text + 1])
@@ -87,6 +98,8 @@ def _tokenize(
                 kind = U(BYTE_KINDS[code])
                 if kind >= U(MARK):
                     break
+                if starts is not None:
+                    starts[count + U(1)] = at
                 turn = last * U(8) + kind
                 token, count = (
                     _extended(token, turn, factors[code], terms[code]),
@@ -96,6 +109,8 @@ def _tokenize(
             if at == end:
                 break
             here = at
+            if starts is not None:
+                starts[count + U(1)] = at
             wide, at = code_point(data, here)
             if wide >= U(TABLE_SIZE):
                 count += U(1)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,7 +16,6 @@ from lakesieve.lake.tables import DATA, FORMAT_VERSION, Table
 
 MARKER = "lakesieve.json"
 SUMMARY = "summary.json"
-ADDING_OPERATIONS = ("WRITE", "MERGE", "STREAMING UPDATE", "COPY INTO", "RESTORE")
 
 
 def is_lake(path: Path) -> bool:
@@ -90,17 +90,14 @@ class Lake:
         return (json.loads(file.read_bytes()) for file in files)
 
     def last_published(self) -> dict[str, Any] | None:
-        """The summary of the run that made `data`, unless something else has added rows since."""
+        """The summary of the last run that wrote `data`."""
         serial = delta_log.serial_of(self.table(DATA))
-        for summary in self.summaries():
-            if summary["published"] and summary["data"]["serial"] == serial:
-                return None if self._written_since(summary["run_id"]) else summary
-        return None
+        return next(
+            (s for s in self.summaries() if s["published"] and s["data"]["serial"] == serial), None
+        )
 
-    def _written_since(self, run_id: str) -> bool:
-        for commit in delta_log.load(self.table(DATA)).history():
-            if run_id in commit.get("userMetadata", ""):
-                break
-            if commit.get("operation") in ADDING_OPERATIONS:
-                return True
-        return False
+    def operations_since(self, run_id: str) -> set[str]:
+        """What other writers have done to `data` after that run."""
+        commits = delta_log.load(self.table(DATA)).history()
+        later = takewhile(lambda commit: run_id not in commit.get("userMetadata", ""), commits)
+        return {commit.get("operation", "") for commit in later}

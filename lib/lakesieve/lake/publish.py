@@ -9,7 +9,7 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -63,15 +63,19 @@ def begin(lake: Lake) -> Iterator[Run]:
 
 
 def publish(
-    run: Run, engine: Engine, tables: dict[str, Written], summary: dict[str, Any], append: bool
+    run: Run,
+    engine: Engine,
+    tables: dict[str, Written],
+    summary: dict[str, Any],
+    replaced: Collection[Table],
 ) -> None:
     _stage(run, summary)
     for table in BY_RUN:
         if table.name in tables:
-            delta_log.commit_files(tables[table.name], run.next_commit(table))
+            delta_log.commit_files(tables[table.name], run.next_commit(table, table in replaced))
     # Users set their own Delta features on `data`, so it gets the engine's own writer.
     if summary["published"]:
-        engine.commit(tables[DATA.name], run.next_commit(DATA, overwrite=not append))
+        engine.commit(tables[DATA.name], run.next_commit(DATA, DATA in replaced))
     _finish(run)
 
 

@@ -49,8 +49,20 @@ SIGNAL_COLUMNS = pa.schema(
 )
 SIGNALS = Table("signals", pa.schema([*_text("run_id", "_id").items(), *SIGNAL_COLUMNS]), ("_id",))
 
-# These grow by one run's rows at a time. `data` is committed after them.
-BY_RUN = (QUARANTINE, FINDINGS, SIGNALS, METRICS)
+REFERENCE_ITEMS = Table(
+    "reference_items",
+    pa.schema(
+        _text("run_id", "reference", "_id", "_source", "status", "question") | {"rows": pa.int64()}
+    ),
+    ("_id",),
+)
+# Of the rows in `data`, and replaced with them. A table that a crash left stale is rebuilt.
+SKETCHES = Table(
+    "sketches", pa.schema(_text("run_id", "_id") | {"keys": pa.list_(pa.int64())}), ("_id",)
+)
+
+# These are written one run's rows at a time. `data` is committed after them.
+BY_RUN = (QUARANTINE, FINDINGS, SIGNALS, REFERENCE_ITEMS, SKETCHES, METRICS)
 TABLES = (*BY_RUN, DATA)
 
 

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from lakesieve.kernels import fingerprints
-from lakesieve.kernels.buffers import as_numpy, offsets_of
+from lakesieve.kernels.buffers import as_numpy, frozen, offsets_of
+from lakesieve.kernels.hyphens import unhyphenated
 from lakesieve.kernels.jit import Array, mixed
-from lakesieve.kernels.shingles import ANSWER, PROMPT, REJECTED, WIDTH, shingles
+from lakesieve.kernels.shingles import ANSWER, PARTS, PROMPT, REJECTED, WIDTH, Segments, shingles
 from lakesieve.kernels.sketches import Banding, band_keys
 from lakesieve.records.content import Role
 from lakesieve.stages.rows import Rows
@@ -85,10 +86,33 @@ class Features:
         content, prompt = self.rows.content, self.parts[:, PROMPT]
         return combined(np.column_stack([prompt, content.context])), content.is_chat & (prompt != 0)
 
+    def prompts(self) -> list[Array]:
+        """Hashes of all that each row asks, and of a chat's first prompt unless that is too short
+        to tell, as "Hi" is. Zero where there is none."""
+        content, tokens = self.rows.content, unhyphenated(self.rows.tokens)
+        asking = np.flatnonzero(content.roles == Role.USER)
+        owners, first = np.unique(content.owners[asking], return_index=True)
+        telling = np.diff(tokens.offsets)[asking[first]] >= WIDTH
+        counts = np.bincount(owners[telling], minlength=len(self.rows))
+        texts = frozen(asking[first][telling])
+        openings = fingerprints.part_hashes(
+            tokens, Segments(offsets_of(counts), texts, frozen(texts * 0))
+        )
+        whole = fingerprints.part_hashes(tokens, self.rows.segments)[:, PROMPT]
+        opening = openings[:, PROMPT]
+        return [whole, opening * (opening != whole)]
+
     def bands(self, plan: Banding) -> tuple[Array, Array]:
         """From all parts together: if each part of two rows is similar, so is their union."""
         hashes, counts = self.shingles
         return band_keys(hashes, offsets_of(counts.sum(axis=1)), plan)
+
+    def prompt_bands(self, plan: Banding) -> tuple[Array, Array]:
+        """From the prompt alone, which is all of a document."""
+        hashes, counts = self.shingles
+        in_prompt = np.repeat(np.arange(counts.size) % PARTS == PROMPT, counts.ravel())
+        own = hashes if in_prompt.all() else frozen(hashes[in_prompt])
+        return band_keys(own, offsets_of(counts[:, PROMPT]), plan)
 
     def leeway(self) -> Array:
         """How many prompt shingles a row may fail to share with a duplicate.

@@ -1,5 +1,6 @@
 """Exact comparison of the candidates in each group. This is the only step that fetches text."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,10 +10,12 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from lakesieve.engine.base import Stash
 from lakesieve.engine.parts import Batches
 from lakesieve.kernels.buffers import as_numpy, blob_words, blobs, frozen, offsets_of
 from lakesieve.kernels.jit import Array
-from lakesieve.kernels.matches import GAVE_UP, Matches, Rules, Sets, first_matches
+from lakesieve.kernels.matches import GAVE_UP, Matches, Rules, first_matches
+from lakesieve.kernels.set_index import Sets
 from lakesieve.matching.features import FACTS, Features, combined
 from lakesieve.matching.pieces import CUT_REASON
 from lakesieve.matching.ranking import RANKED_BY, RANKING
@@ -40,12 +43,30 @@ def verified(
     rows: DataFrame, groups: DataFrame, threshold: float, workspace: Workspace
 ) -> DataFrame:
     """Findings for the near duplicates among the groups, and for similar rows that must stay."""
+    return compared(rows, groups, partial(_settle, threshold), MATCHES, workspace).frame
+
+
+def compared(
+    rows: DataFrame,
+    groups: DataFrame,
+    kernel: Callable[[pa.Table], Batches],
+    schema: pa.Schema,
+    workspace: Workspace,
+) -> Stash:
+    """The kernel gets whole groups, as `SHINGLED`."""
     tasks = workspace.tokens // TOKENS_IN_TASK + 1
     members, runs = workspace.by_shard(groups.join(rows.select("_row", *RANKED_BY), "_row"))
     shingle = partial(_shingle, workspace.shards, workspace.options)
     shingled = workspace.stash_groups(members, runs, shingle, SHINGLED).frame
     assigned = shingled.withColumn("_task", F.pmod(F.xxhash64("_group"), F.lit(tasks)))
-    return workspace.stash_groups(assigned, tasks, partial(_settle, threshold), MATCHES).frame
+    return workspace.stash_groups(assigned, tasks, kernel, schema)
+
+
+def ranked_sets(table: pa.Table) -> tuple[Sets, Array]:
+    """The rows' shingles, and the rows by group and then best first."""
+    sets = Sets(blob_words(table["shingles"]), offsets_of(blob_words(table["counts"])))
+    ranked = as_numpy(pc.sort_indices(table, [("_group", "ascending"), *RANKING]))
+    return sets, frozen(ranked.astype(np.int64))
 
 
 def _shingle(shards: Shards, options: Reading, members: pa.Table) -> Batches:
@@ -85,17 +106,15 @@ def _settle(threshold: float, table: pa.Table) -> Batches:
 
 def _matches(table: pa.Table, variant: Array, threshold: float) -> tuple[Matches, Matches]:
     """Duplicates, which agree in every fact; then, among the rest, rows that are only similar."""
-    sets = Sets(blob_words(table["shingles"]), offsets_of(blob_words(table["counts"])))
-    group = as_numpy(table["_group"])
-    ranked = as_numpy(pc.sort_indices(table, [("_group", "ascending"), *RANKING])).astype(np.int64)
+    (sets, ranked), group = ranked_sets(table), as_numpy(table["_group"])
     rules = Rules(threshold, False, as_numpy(table["_published"]), as_numpy(table["leeway"]))
     order = ranked[np.lexsort((variant[ranked], group[ranked]))]
-    same = first_matches(sets, frozen(order), _starts(order, group, variant), rules)
+    same = first_matches(sets, frozen(order), group_starts(order, group, variant), rules)
 
     varied = group[order[1:]][_changes(variant[order]) & ~_changes(group[order])]
     order = ranked[((same.rows < 0) & np.isin(group, varied))[ranked]]
     keeping = rules._replace(keep_matched=True)
-    return same, first_matches(sets, frozen(order), _starts(order, group), keeping)
+    return same, first_matches(sets, frozen(order), group_starts(order, group), keeping)
 
 
 def _changes(values: Array) -> Array:
@@ -103,7 +122,7 @@ def _changes(values: Array) -> Array:
     return changed
 
 
-def _starts(order: Array, *keys: Array) -> Array:
+def group_starts(order: Array, *keys: Array) -> Array:
     breaks = np.logical_or.reduce([_changes(key[order]) for key in keys])
     return frozen(np.concatenate([[0], np.flatnonzero(breaks) + 1, [len(order)]]))
 

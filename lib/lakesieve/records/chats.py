@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import xxhash
 
 from lakesieve.records import json_text, turns
-from lakesieve.records.layouts import Layout
+from lakesieve.records.layouts import UNANSWERED, Layout
 from lakesieve.records.problems import UnreadableError
 from lakesieve.records.turns import Message
 
@@ -50,7 +50,8 @@ def read_chat(record: dict[str, Any], layout: Layout) -> Chat:
     if media:
         form["media"] = xxhash.xxh3_64_hexdigest(json_text.canonical(media))
     if not sides:
-        _require_answer(messages)
+        if layout.name != UNANSWERED:
+            _require_answer(messages)
         return Chat(messages, None, None, form)
     chosen, rejected = sides["chosen"], sides["rejected"]
     shared = 0

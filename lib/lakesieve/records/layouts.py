@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from lakesieve.records.options import Reading
@@ -13,7 +13,7 @@ TURNS = ("messages", "conversations", "conversation", "dialog", "dialogue", "cha
 SYSTEM = ("system", "system_prompt")
 PROMPTS = ("instruction", "prompt", "question", "query", "problem", "input")
 INPUTS = ("input", "context")
-ANSWERS = ("output", "completion", "answer", "response", "solution", "target")
+ANSWERS = ("output", "completion", "answer", "response", "solution", "canonical_solution", "target")
 PAIRS = (
     ("chosen", "rejected"),
     ("chosen_messages", "rejected_messages"),
@@ -28,14 +28,24 @@ TURN_CONTEXT = (
     *("image", "images", "image_url", "image_path", "audio", "audios", "video", "videos"),
     *("reasoning", "reasoning_content", "thinking", "thought", "rationale", "explanation"),
 )
+OPTIONS = (
+    *("choices", "options", "endings", "candidates", *"abcde"),
+    *(f"{name}{letter}" for name in ("option_", "choice_", "op") for letter in "abcde"),
+)
+# Stored sketches depend on the order.
 CONTEXT = (
     *TURN_CONTEXT,
-    *("tools", "functions", "choices", "options", "endings", "candidates", *"abcde"),
-    *(f"{name}{letter}" for name in ("option_", "choice_", "op") for letter in "abcde"),
+    *("tools", "functions", *OPTIONS),
     *("passage", "passages", "paragraph", "contexts", "documents", "evidence", "premise"),
     *("hypothesis", "table", "schema", "code", "starter_code", "tests", "answers"),
     *dict.fromkeys((*TEXTS, *PROMPTS, *INPUTS, *ANSWERS)),
 )
+# Where benchmarks of no other layout keep what they ask.
+QUESTIONS = (
+    *("ctx", "turns", "goal", "claim", "premise", "hypothesis", "sentence1", "sentence2"),
+    *("question1", "question2", "problem_statement", "question_content", "question_stem"),
+)
+UNANSWERED = "unanswered"
 NAMES = {"instruction": "alpaca", "prompt": "prompt_completion", "input": "prompt_completion"}
 
 
@@ -76,9 +86,13 @@ def recognise(names: Iterable[str], options: Reading, whole_pairs: bool = False)
             raise LayoutError("no_text", f"no field {options.text[0]}; {fields}")
         return _document(text, given_label or fields.first(*LABELS))
     if layout := _chat(fields, given_label or fields.first(*VERDICTS), whole_pairs):
-        return layout
+        is_strict = options.needs_answers or layout.name == "preference"
+        return layout if is_strict else replace(layout, name=UNANSWERED)
     if field := fields.first(*TEXTS):
         return _document((field,), given_label or fields.first(*LABELS))
+    asked = (fields.first(*PROMPTS), fields.first(*INPUTS), *map(fields.first, QUESTIONS))
+    if any(asked) and not options.needs_answers:
+        return _document(tuple(dict.fromkeys(filter(None, asked))), given_label)
     if fields.first(*PROMPTS):
         raise LayoutError("no_answer", f"a prompt with no answer; {fields}")
     raise LayoutError("unknown_layout", f"no known layout; {fields}")

@@ -1,9 +1,13 @@
 """The settings that say how sources are read."""
 
 import codecs
-from typing import Annotated, Literal
+import os
+from datetime import date
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 
 class Frozen(BaseModel):
@@ -12,8 +16,16 @@ class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
-def _listed(value: object) -> object:
-    return (value,) if isinstance(value, str) else value
+def listed(value: object) -> object:
+    return (value,) if isinstance(value, str | os.PathLike | dict) else value
+
+
+def _known_zone(zone: str | None) -> str | None:
+    try:
+        pc.assume_timezone(pa.array([0], pa.timestamp("us")), zone or "UTC")
+    except pa.ArrowInvalid:
+        raise ValueError(f"{zone!r} is no time zone; try UTC, Asia/Shanghai or +08:00") from None
+    return zone
 
 
 def _codec_name(name: str) -> str:
@@ -23,7 +35,10 @@ def _codec_name(name: str) -> str:
         raise ValueError(str(error)) from None
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
+# YAML reads an unquoted date as a date.
+Time = Annotated[str | None, BeforeValidator(lambda v: str(v) if isinstance(v, date | int) else v)]
+Encoding = Annotated[str, AfterValidator(_codec_name)]
 
 
 class Reading(Frozen):
@@ -32,7 +47,14 @@ class Reading(Frozen):
     )
     id: str | None = Field(None, description="A column of unique ids. Otherwise ids are hashes.")
     label: str | None = Field(None, description="The column that holds the label.")
-    encoding: Annotated[str, AfterValidator(_codec_name)] = Field(
+    group: Names = Field(
+        (), description="Columns, such as a user or a session, whose rows belong together."
+    )
+    time: str | None = Field(None, description="The column that holds each row's time.")
+    timezone: Annotated[str | None, AfterValidator(_known_zone)] = Field(
+        None, description="Of times that state none: `UTC`, `Asia/Shanghai`, `+08:00`."
+    )
+    encoding: Encoding = Field(
         "utf-8", description="The encoding of text files, such as `gb18030` or `utf-16`."
     )
     header: bool = Field(
@@ -41,3 +63,32 @@ class Reading(Frozen):
     plain_text: Literal["lines", "files"] = Field(
         "lines", description="Whether each line of a `.txt` file is a row, or each file."
     )
+
+    needs_answers: ClassVar[bool] = True
+
+    def without_answers(self, **changes: Any) -> "Reading":
+        own = {name: getattr(self, name) for name in Reading.model_fields}
+        return _Questions.model_construct(**own | changes)
+
+
+class _Questions(Reading):
+    """For rows that are only compared, where a prompt with no answer is a whole record."""
+
+    needs_answers: ClassVar[bool] = False
+
+
+class Reference(Frozen):
+    """A table that the sources are compared with, and how to read it."""
+
+    path: str
+    text: Names = ()
+    id: str | None = None
+    encoding: Encoding | None = None
+    header: bool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, given: Any) -> Any:
+        own = given if isinstance(given, dict) else {"path": given}
+        is_path = isinstance(own.get("path"), os.PathLike)
+        return own | {"path": os.fspath(own["path"])} if is_path else own

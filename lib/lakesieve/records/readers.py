@@ -31,6 +31,10 @@ SAMPLED_BYTES = 1 << 16
 SEARCHED_RECORDS = 10_000
 
 
+class UnknownLayoutError(InputError):
+    """Nothing says where a source's text is."""
+
+
 @dataclass(frozen=True)
 class Reader:
     """The reader of a file with no records, and the base of the others."""
@@ -242,9 +246,20 @@ def _csv_reader(span: Span, options: Reading) -> Reader:
         decoded("".join(header.names).encode(errors="surrogateescape"))
     except UnreadableError as problem:
         raise InputError(f"{span.path}: in the header, {problem.detail}") from None
+    if not options.needs_answers and not options.text and (names := _exam_columns(header)):
+        header = replace(header, names=names, lines=0, spaced=False)
     advice = ", and --no-header if the first row is data"
     form = table_form(_text_schema(header.names), str(span.path), options, advice)
     return CsvReader(span, options, form, header)
+
+
+def _exam_columns(header: csv_files.Header) -> list[str] | None:
+    """MMLU and its kin have no header: a question, its options, and the right one's letter."""
+    *options, last = header.names[1:] or [""]
+    letters = list("ABCDE")[: len(options)]
+    if len(letters) == len(options) > 1 and last in letters and " " in header.names[0]:
+        return ["question", *letters, "answer"]
+    return None
 
 
 def _text_schema(names: list[str]) -> pa.Schema:
@@ -271,4 +286,4 @@ def table_form(schema: pa.Schema, name: str, options: Reading, advice: str = "")
 
 
 def unknown_layout(name: str, problem: UnreadableError, advice: str = "") -> InputError:
-    return InputError(f"{name}: {problem.detail}. Name the text with --text COL{advice}.")
+    return UnknownLayoutError(f"{name}: {problem.detail}. Name the text with --text COL{advice}.")

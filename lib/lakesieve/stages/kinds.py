@@ -2,15 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakesieve.records.options import Frozen
+from lakesieve.records.options import Frozen, Reading, Reference
 from lakesieve.stages.rows import Flag, Rows
 from lakesieve.stages.workspace import Workspace
 
@@ -39,9 +40,11 @@ class Evidence:
     input_rows: int
     # The run's checks, in order.
     steps: Sequence[str]
+    # Whether the job only reports, so that every row stays whatever is found.
+    audit: bool
     # Rows by (action, reason) of this check's findings.
     findings: Counter[tuple[str | None, str]] = field(default_factory=Counter)
-    # The merged state of this check's measure.
+    # What this check's stages summed up.
     state: Counter[Any] = field(default_factory=Counter)
 
     def count(self, action: str) -> int:
@@ -78,8 +81,14 @@ class Stage:
     columns: ClassVar[pa.Schema] = pa.schema([])
 
 
+NamedStage = tuple[str, Stage]
+
+
 class RowStage(Stage, ABC):
     """Edits or flags each row by itself, and may add notes."""
+
+    # A stage that edits is also applied to references, so that they are compared like for like.
+    edits: ClassVar[bool] = False
 
     @abstractmethod
     def apply(self, rows: Rows) -> tuple[Rows, list[Flag]]: ...
@@ -110,19 +119,63 @@ class Scrubber:
 class TableStage(Stage):
     """Works on the whole table, from columns that it computes in the pass that reads the rows."""
 
-    # Whether it needs those columns for the rows that the lake already holds, too.
-    sees_published: ClassVar[bool] = False
-
     def describe(self, rows: Rows) -> dict[str, Any]:
         return {}
+
+
+@dataclass(frozen=True)
+class Matched:
+    # As `MATCHES`. A row has at most one whose action is `drop`.
+    findings: DataFrame
+    state: Counter[Any] = field(default_factory=Counter)
+    # `_row`, and the n-th of the stage's `added_columns` as `_added_n`.
+    added: DataFrame | None = None
+    # This run's rows of other tables of the lake, by name.
+    tables: Mapping[str, DataFrame] = field(default_factory=dict)
 
 
 class MatchStage(TableStage, ABC):
     """Relates rows to other rows."""
 
+    def added_columns(self) -> Sequence[str]:
+        """The text columns that it gives `data`."""
+        return ()
+
     @abstractmethod
-    def match(self, rows: DataFrame, workspace: Workspace) -> DataFrame:
-        """Findings, as `MATCHES`, on the rows still standing. A `_published` row must stay."""
+    def match(self, rows: DataFrame, workspace: Workspace) -> Matched:
+        """Of the rows still standing. A `_published` row must stay."""
+
+
+class Sketching(MatchStage):
+    """Also relates new rows to published ones. The lake stores each row's sketch, and an append
+    reads back only the rows whose sketch shares a key with a new row's."""
+
+    @abstractmethod
+    def sketch_settings(self, options: Reading) -> dict[str, Any]:
+        """All that its sketches depend on, by the names of the flags."""
+
+    @abstractmethod
+    def sketches(self, rows: DataFrame, workspace: Workspace) -> DataFrame:
+        """`_id`, and `keys` as an array of numbers."""
+
+
+class SideTable(NamedTuple):
+    """The keys of a table that is read beside the sources, and the workspace that has its text."""
+
+    rows: DataFrame
+    workspace: Workspace
+
+
+# Reads a reference through the editing stages and the given one.
+SideReader = Callable[[Reference, TableStage], AbstractContextManager[SideTable]]
+
+
+class FitStage(Stage, ABC):
+    """Learns from other tables before the sources are read."""
+
+    @abstractmethod
+    def fitted(self, read: SideReader, workspace: Workspace) -> Stage:
+        """The stage that takes its place."""
 
 
 class Measure(TableStage, ABC):
@@ -141,9 +194,10 @@ class Survey(TableStage, ABC):
 
 def marked(rows: DataFrame, reason: str, action: str) -> DataFrame:
     """A finding, as `MATCHES`, for each new row of a frame that has a `detail`."""
-    fixed = {"reason": F.lit(reason), "action": F.lit(action), "score": F.lit(None).cast("double")}
-    related = {"related_row": F.lit(None).cast("long"), "related_id": F.lit(None).cast("string")}
-    return rows.where(~F.col("_published")).withColumns(fixed | related).select(*MATCHES.names)
+    fixed = {"reason": F.lit(reason), "action": F.lit(action)}
+    absent = {"score": "double", "related_row": "long", "related_id": "string"}
+    fixed |= {n: F.lit(None).cast(kind) for n, kind in absent.items() if n not in rows.columns}
+    return rows.where(~F.col("_published")).withColumns(fixed).select(*MATCHES.names)
 
 
 def scrubber_of(stages: Iterable[object]) -> Scrubber:
@@ -170,6 +224,6 @@ class Check(Frozen):
     def judge(self, evidence: Evidence) -> Outcome: ...
 
 
-def named_stages(checks: Iterable[Check]) -> list[tuple[str, Stage]]:
+def named_stages(checks: Iterable[Check]) -> list[NamedStage]:
     """Every stage in running order, with the name of its check."""
     return [(check.name, stage) for check in checks for stage in check.stages()]

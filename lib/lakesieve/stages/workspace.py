@@ -1,9 +1,10 @@
 """What a stage that works on the whole table may use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -33,18 +34,28 @@ class Workspace:
     rows: int = 0
     tokens: int = 0
     sources: list[str] = field(default_factory=list)
+    # On append: all of `data`, on the workers, and the checks in the summary that published it.
+    held: DataFrame | None = None
+    held_checks: Mapping[str, Any] = field(default_factory=dict)
+    held_rows: int = 0
     _numbers: "count[int]" = field(default_factory=count)
 
     @property
     def engine(self) -> Engine:
         """Runs the DataFrames of keys."""
-        return self.workers.for_keys(self.rows)
+        return self.workers.for_keys(self.rows + self.held_rows)
 
     def folder(self) -> Path:
         return self.scratch / f"step-{next(self._numbers)}"
 
     def stash(self, frame: DataFrame) -> Stash:
         return self.engine.stash(frame, self.folder())
+
+    def frame_of(self, table: pa.Table) -> DataFrame:
+        """Through a file: a table in a query's plan would count against its size limit."""
+        (folder := self.folder()).mkdir()
+        parts.write_parts(folder, table.schema, False, iter(table.to_batches()))
+        return self.engine.read(parts.written(folder, table.schema))
 
     def map_groups(
         self,

@@ -1,0 +1,74 @@
+"""Every flag, once. A command lists those that it takes, by the name of the job's argument."""
+
+import inspect
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+
+def _value(kind: Any, metavar: str | None, text: str) -> Any:
+    return Annotated[kind | None, Option(metavar=metavar, help=text, show_default=False)]
+
+
+def _switch(flag: str, text: str) -> Any:
+    return Annotated[bool | None, Option(flag, help=text)]
+
+
+REQUIRED = {
+    "sources": Annotated[
+        list[str],
+        Argument(metavar="SOURCE...", help="Files, folders, globs, Delta tables or lakes."),
+    ],
+    "out": Annotated[str, Option(metavar="LAKE", help="The lake's folder.")],
+}
+READING = {
+    "config": _value(Path, "FILE", "YAML settings; flags win."),
+    "text": _value(list[str], "COL", "The text, if the layout is unknown. Can repeat."),
+    "id": _value(str, "COL", "Unique ids; otherwise they are hashes."),
+    "label": _value(str, "COL", "The label."),
+    "encoding": _value(str, "utf-8", "Of text files."),
+    "no_header": _switch("--no-header", "CSV files start with data."),
+}
+RUNNING = {
+    "append": _switch("--append", "Add to the lake's rows."),
+    "replace": _switch("--replace", "Replace rows of other sources."),
+    "engine": _value(Literal["embedded", "spark"], None, "Where to compute."),
+    "remote": _value(str, "URL", "A Spark Connect server."),
+    "json": _switch("--json", "Print only the summary, as JSON."),
+}
+THRESHOLD = {"threshold": _value(float, "0.8", "The similarity at which rows are near copies.")}
+KEEPING = {
+    "keep": _value(
+        Literal["earliest", "longest", "best"], None, "Which duplicate stays (default: earliest)."
+    ),
+    "keep_by": _value(str, "COL", "Keep the highest in this column."),
+    "preset": _value(str, "strict-prose", "Cut-offs for curate."),
+}
+REFERENCES = {
+    "against": _value(list[str], "REF", "A test set: a file, folder, glob or table. Can repeat."),
+    "against_text": _value(list[str], "COL", "A reference's question, if its layout is unknown."),
+    "against_encoding": _value(str, "utf-8", "Of the references."),
+}
+GROUPS = {
+    "group": _value(list[str], "COL", "A user, session or document of several rows. Can repeat."),
+    "time": _value(str, "COL", "Each row's time."),
+    "cutoff": _value(str, "TIME", "Later rows do not belong in training."),
+    "timezone": _value(str, "ZONE", "Of times that state none, such as UTC or Asia/Shanghai."),
+}
+SIDES = {
+    "test": _value(float, "0.1", "The share of the rows to test on."),
+    "validation": _value(float, "0", "The share to validate on."),
+    "seed": _value(int, "0", "Another number gives another split."),
+    "column": _value(str, "split", "The column to write."),
+}
+
+
+def signature(groups: Iterable[dict[str, Any]]) -> inspect.Signature:
+    flags = {name: kind for group in (*groups, READING, RUNNING) for name, kind in group.items()}
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Signature(
+        [inspect.Parameter(name, keyword, annotation=kind) for name, kind in REQUIRED.items()]
+        + [inspect.Parameter(n, keyword, default=None, annotation=k) for n, k in flags.items()]
+    )

@@ -1,0 +1,70 @@
+"""Refusing a run that would lose a lake's rows or mix unlike ones."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from lakesieve.engine import delta_log
+from lakesieve.errors import InputError
+from lakesieve.jobs.inputs import Inputs, TableInput
+from lakesieve.jobs.job import Job
+from lakesieve.lake.folder import Lake
+from lakesieve.lake.tables import DATA
+from lakesieve.records import columns
+from lakesieve.records.layouts import folded
+
+UNNAMED = "(a DataFrame or another writer)"
+ADDING_OPERATIONS = {"WRITE", "MERGE", "STREAMING UPDATE", "COPY INTO", "RESTORE"}
+
+
+def sources_after(lake: Lake, inputs: Inputs, job: Job) -> list[str]:
+    """The sources whose rows `data` will hold. Refuses a run that would lose another's rows."""
+    own, settings = [source.name or UNNAMED for source in inputs.sources], job.settings
+    if job.audit or settings.replace or not delta_log.exists(lake.table(DATA)):
+        return own
+    last = lake.last_published()
+    is_ours = last and not lake.operations_since(last["run_id"]) & ADDING_OPERATIONS
+    held: list[str] = last["data"]["sources"] if last and is_ours else [UNNAMED]
+    if settings.append:
+        if last and folded(last["settings"]["id"] or "") != folded(settings.id or ""):
+            used = f"--id {last['settings']['id']}" if last["settings"]["id"] else "no --id"
+            raise InputError(f"{lake.path} was written with {used}: append in the same way")
+        return list(dict.fromkeys(held + own))
+    named = set(own) - {UNNAMED}
+    if others := [name for name in held if name not in named]:
+        more = f" and {len(others) - 1:,} more" if len(others) > 1 else ""
+        raise InputError(
+            f"{lake.path} holds rows from {others[0]}{more}: "
+            "pass --append to add to them or --replace to start over"
+        )
+    return own
+
+
+def require_same_redaction(lake: Lake, job: Job) -> None:
+    """Even `--replace` leaves earlier rows in old versions and in quarantine. An audit may redact
+    its quotes in a lake that promises no redaction."""
+    policy = job.scrubber.policy()
+    for earlier in lake.summaries():
+        held, was_audit = earlier["redaction"], earlier.get("audit", False)
+        excused = (job.audit and held is None) or (was_audit and (job.audit or policy is None))
+        if held != policy and not excused:
+            raise InputError(f"{lake.path} holds {_unlike(held, policy)}: give --out a new folder")
+        if not was_audit:
+            return
+
+
+def _unlike(held: Any, policy: Any) -> str:
+    if held is None:
+        return "rows that are not redacted"
+    how = " with other settings" if policy else ", and this run does not redact"
+    return f"rows that are redacted{how}"
+
+
+def require_same_types(held: TableInput, schema: pa.Schema) -> None:
+    for field in held.form.schema:
+        if field.name not in columns.RESERVED and schema.field(field.name).type != field.type:
+            raise InputError(
+                f"cannot append: column {field.name!r} is {field.type} in the lake "
+                f"and {schema.field(field.name).type} in the new rows; "
+                "curate all the sources together with --replace"
+            )

@@ -1,0 +1,1 @@
+"""Finding the items of references in the rows of the sources."""

@@ -1,0 +1,89 @@
+"""The index of the references: files in scratch, which every task maps into its memory."""
+
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from lakesieve.kernels import directory
+from lakesieve.kernels.buffers import frozen
+from lakesieve.kernels.directory import Directory, Entries
+from lakesieve.kernels.jit import Array
+from lakesieve.kernels.overlaps import MOST_PASSAGES, Passages
+from lakesieve.matching.leaks.blocks import Block, Items
+
+Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
+
+
+class Stored(NamedTuple):
+    """Arrays end to end in a folder: one file and one type for each."""
+
+    folder: Path
+    types: list[str]
+
+    def load(self, kind: type[Arrays]) -> Arrays:
+        return kind(*map(self._array, range(len(self.types))))
+
+    def _array(self, number: int) -> Array:
+        with pa.memory_map(str(self.folder / str(number))) as file:
+            return frozen(np.frombuffer(file.read_buffer(), self.types[number]))
+
+
+def store(pieces: Iterable[Sequence[Array]], scratch: Path) -> Stored:
+    (folder := scratch / uuid.uuid4().hex).mkdir()
+    for piece in pieces:
+        for number, values in enumerate(piece):
+            with (folder / str(number)).open("ab") as file:
+                file.write(np.ascontiguousarray(values).data)
+    return Stored(folder, [values.dtype.str for values in piece])
+
+
+class StoredBlock(NamedTuple):
+    size: int
+    parts: list[Stored]
+
+    @classmethod
+    def of(cls, block: Block, scratch: Path) -> "StoredBlock":
+        return cls(len(block.items.keys), [store([part], scratch) for part in block])
+
+    def load(self) -> Block:
+        return Block(*map(Stored.load, self.parts, (Items, Passages, Entries, Entries)))
+
+
+@dataclass(frozen=True)
+class Index:
+    blocks: Sequence[StoredBlock]
+    # The number of each block's first item, and then how many there are.
+    firsts: Sequence[int]
+    anchors: Stored
+    term_anchors: Stored
+
+    @classmethod
+    def of(cls, blocks: Sequence[StoredBlock], scratch: Path) -> "Index":
+        firsts = list(accumulate((block.size for block in blocks), initial=0))
+        loaded = [block.load() for block in blocks]
+        anchors = directory.merged([b.anchors for b in loaded], [2 * n for n in firsts[:-1]])
+        terms = directory.merged([b.term_anchors for b in loaded], firsts[:-1])
+        return cls(blocks, firsts, store(anchors, scratch), store(terms, scratch))
+
+    def crowded_anchors(self) -> int:
+        """How many keys lead to too many passages to be followed."""
+        keys, count = self.anchors.load(Directory).keys, 0
+        for start in range(0, len(keys) - MOST_PASSAGES, directory.KEYS_IN_RANGE):
+            later = keys[start + MOST_PASSAGES :][: directory.KEYS_IN_RANGE]
+            count += len(np.unique(later[later == keys[start:][: len(later)]]))
+        return count
+
+    def by_block(self, pairs: Array, each: int) -> Iterator[tuple[Block, Array]]:
+        """The pairs whose second column is of one block, and renumbered for it. An item has
+        `each` numbers."""
+        numbers = np.searchsorted(self.firsts, pairs[:, 1] // each, "right") - 1
+        for number in np.unique(numbers).tolist():
+            own = pairs[numbers == number]
+            own[:, 1] -= each * self.firsts[number]
+            yield self.blocks[number].load(), own
