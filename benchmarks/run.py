@@ -27,14 +27,39 @@ from lakesieve.engine import spark
 ROOT = Path(__file__).resolve().parents[1]
 WORK = ROOT / "build" / "bench"
 OUT = WORK / "out"
+SAMPLE = ROOT / "jobs" / "examples" / "sample.jsonl"
 BIN = Path(sys.executable).parent
 PEERS = ROOT / "benchmarks" / "peers"
 ENVIRONMENT = {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}", "DO_NOT_TRACK": "1"}
+TEST_SETS = Path(os.environ.get("TEST_SETS", ROOT.parent / "shared" / "data" / "leakage"))
+REFERENCES = [TEST_SETS / "gsm8k_test.jsonl", TEST_SETS / "HumanEval.jsonl.gz"]
 Command = Callable[[Path], list[object]]
 
 
-def cli(job: str) -> Command:
-    return lambda source: [BIN / "lakesieve", job, source, "--out", OUT]
+def cli(job: str, *flags: object) -> Command:
+    return lambda source: [BIN / "lakesieve", job, source, "--out", OUT, *flags]
+
+
+def appending(job: str) -> Command:
+    """The source's last hundredth, to a lake of the rest."""
+
+    def command(source: Path) -> list[object]:
+        lake, head, tail = (WORK / "append" / name for name in (job, "head.jsonl", "tail.jsonl"))
+        if not lake.exists():
+            elsewhere(cut_tail, source, head, tail)
+            timed(cli(job), head)
+            OUT.rename(lake)
+        shutil.copytree(lake, OUT, copy_function=os.link)
+        return cli(job, "--append")(tail)
+
+    return command
+
+
+def cut_tail(source: Path, head: Path, tail: Path) -> None:
+    lines = source.read_bytes().splitlines(keepends=True)
+    head.parent.mkdir(exist_ok=True)
+    head.write_bytes(b"".join(lines[: -len(lines) // 100]))
+    tail.write_bytes(b"".join(lines[-len(lines) // 100 :]))
 
 
 def python_api(source: Path) -> list[object]:
@@ -42,8 +67,8 @@ def python_api(source: Path) -> list[object]:
     return [sys.executable, "-c", script, source, OUT]
 
 
-def peer(script: str) -> Command:
-    return lambda source: [ROOT / "build/peers/bin/python", PEERS / script, source, OUT]
+def peer(script: str, *more: object) -> Command:
+    return lambda source: [ROOT / "build/peers/bin/python", PEERS / script, source, OUT, *more]
 
 
 def submit(*arguments: object) -> list[object]:
@@ -95,15 +120,32 @@ CASES = {
         {"curate": cli("curate"), "datatrove": peer("datatrove_curate.py")},
         15,
     ),
+    "leakage": Case(
+        "documents.jsonl",
+        1000,
+        400,
+        {
+            "leakage": cli("leakage", *(f"--against={path}" for path in REFERENCES)),
+            "dedup": cli("dedup"),
+            "datatrove": peer("datatrove_leakage.py", *REFERENCES),
+        },
+        30,
+    ),
+    **{
+        f"append-{job}": Case("documents.jsonl", 1000, 400, {"1%": appending(job), job: cli(job)})
+        for job in ("dedup", "curate")
+    },
+    "split": Case("documents.jsonl", 1000, 400, {"split": cli("split")}),
     "chats": Case("chats.jsonl", 250, 400, {"curate": cli("curate")}),
     "chinese": Case("chinese.jsonl", 250, 400, {"curate": cli("curate")}),
     "small": Case("small.jsonl", 0.96, 150, {"curate": cli("curate"), "Python": python_api}),
 }
 
 
-def timed(command: list[object]) -> tuple[float, float]:
+def timed(tool: Command, source: Path) -> tuple[float, float]:
     """Seconds, and the peak resident gigabytes of the largest process."""
     shutil.rmtree(OUT, ignore_errors=True)
+    command = tool(source)
     with (WORK / "log.txt").open("wb") as log:
         started = time.perf_counter()
         child = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=ENVIRONMENT)
@@ -123,6 +165,8 @@ def elsewhere(function: Callable[..., Any], *arguments: object) -> Any:
 def count_kept() -> str:
     if (OUT / "kept").exists():
         ids = pa.concat_tables(map(pyarrow.json.read_json, (OUT / "kept").iterdir()))["id"]
+    elif not any((table / "_delta_log").exists() for table in (OUT, OUT / "data")):
+        return " | "
     else:
         table = DeltaTable(OUT / "data" if (OUT / "data").exists() else OUT)
         ids = pa.table(table.scan(columns=["id"]))["id"].cast(pa.string())
@@ -147,7 +191,7 @@ def run_case(name: str, source: Path, repeats: int) -> None:
             # Every tool starts with the file in the page cache.
             with own.open("rb") as file, open(os.devnull, "wb") as nowhere:
                 shutil.copyfileobj(file, nowhere)
-            runs[tool].append(timed(case.tools[tool](own)))
+            runs[tool].append(timed(case.tools[tool], own))
             kept[tool] = elsewhere(count_kept)
     medians = {tool: statistics.median(s for s, _ in own) for tool, own in runs.items()}
     speeds = {tool: sources[tool].stat().st_size / 1e6 / medians[tool] for tool in runs}
@@ -165,15 +209,21 @@ def main() -> None:
     parser.add_argument("--corpus", type=Path, help="your own file, with id and text columns")
     options = parser.parse_args()
     # Compile the kernels, and every module that a run imports, before anything is timed.
-    timed(cli("curate")(write_corpus(WORK / "warm.parquet", 1)))
+    warm = write_corpus(WORK / "warm.parquet", 1)
+    for tool in (cli("curate", "--against", SAMPLE), cli("split")):
+        timed(tool, warm)
     print("| Case | Tool | Seconds | MB/s | Speed-up | GB | Rows kept | Planted copies left |")
     print("|---|---|---|---|---|---|---|---|")
     for name in options.cases or CASES:
         case = CASES[name]
+        if name == "leakage" and not all(path.exists() for path in REFERENCES):
+            print(f"| {name} | skipped: TEST_SETS must name a folder with GSM8K and HumanEval |")
+            continue
         source = options.corpus or elsewhere(
             write_corpus, WORK / case.file, case.megabytes, case.words
         )
         run_case(name, source, options.repeats)
+        shutil.rmtree(WORK / "append", ignore_errors=True)
         sys.stdout.flush()
     shutil.rmtree(OUT)
 

@@ -13,6 +13,7 @@ from lakesieve.kernels.buffers import frozen, offsets_of
 from lakesieve.kernels.cleaning import may_need_cleaning
 from lakesieve.kernels.components import components
 from lakesieve.kernels.digests import hex_text, row_digests
+from lakesieve.kernels.directory import first_entry
 from lakesieve.kernels.jit import mixed
 from lakesieve.kernels.matches import Rules, first_matches
 from lakesieve.kernels.set_index import Sets
@@ -153,3 +154,9 @@ def test_the_quick_scan_misses_no_character_that_cleaning_changes():
     passed = [texts[at] for at in np.flatnonzero(~may_need_cleaning(pa.array(texts)))]
     assert len(passed) > 100_000
     assert all(fix(joined := " ".join(passed)) == joined for fix in FIXES.values())
+
+
+@given(st.lists(st.integers(0, 2**64 - 1) | st.integers(0, 3), min_size=1, max_size=300))
+def test_the_first_entry_of_a_key_is_where_bisection_finds_it(values):
+    keys = frozen(np.sort(np.array(values, np.uint64)))
+    assert [first_entry(keys, key) for key in keys] == np.searchsorted(keys, keys).tolist()

@@ -1,13 +1,14 @@
 import json
 import random
+import re
 import time
 
 import pytest
 from faker import Faker
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from lakes import SHARED
-from lakesieve.privacy.finder import KINDS, Finder, merged
+from lakesieve.privacy.finder import ANNOUNCING, INERT, KINDS, Finder, merged
 from lakesieve.privacy.redaction import Redaction, redacted
 from lakesieve.privacy.stand_ins import stand_in
 
@@ -218,3 +219,9 @@ def test_no_text_takes_more_than_linear_time(unit):
 def test_a_number_that_another_field_gives_away_gets_a_stand_in(before, after):
     changed = Redaction(FINDER, False).apply({"text": "phone 4155552671", "n": before})
     assert changed == {"text": "phone 12025550101", "n": after}
+
+
+@given(st.from_regex(INERT.replace("\\d", "[0-9]"), fullmatch=True))
+def test_values_that_the_scan_skips_hold_nothing(value):
+    assume(not re.search(ANNOUNCING, value))
+    assert not [found for found in FINDER.find(value) if found.certain]

@@ -13,13 +13,17 @@ from datatrove.pipeline.readers import JsonlReader
 from datatrove.pipeline.writers import JsonlWriter
 
 
-def main(source: str, out: str) -> None:
-    cores, config = os.cpu_count() or 1, MinhashConfig()
-    # datatrove gives each task whole files.
+def one_file_a_core(source: str, out: str) -> Path:
+    """datatrove gives each task whole files."""
+    cores, lines = os.cpu_count() or 1, Path(source).read_bytes().splitlines(keepends=True)
     (parts := Path(out, "parts")).mkdir(parents=True)
-    lines = Path(source).read_bytes().splitlines(keepends=True)
     for core in range(cores):
         (parts / f"{core}.jsonl").write_bytes(b"".join(lines[core::cores]))
+    return parts
+
+
+def main(source: str, out: str) -> None:
+    cores, config, parts = os.cpu_count() or 1, MinhashConfig(), one_file_a_core(source, out)
     clean, signatures, buckets, remove = (f"{out}/{name}" for name in "abcd")
     cleaning = [
         JsonlReader(str(parts)),

@@ -75,6 +75,7 @@ class Leakage(Check, FitStage):
             cutoff = min((b.earliest for b in built if b.earliest is not None), default=None)
             if cutoff is None:
                 raise InputError(f"no reference has a time in {options.time!r}: pass --cutoff")
+        workspace.announce("indexing the references")
         blocks = [block for own in built for block in own.blocks]
         return LeakSearch(
             Index.of(blocks, folder.parent) if blocks else None,

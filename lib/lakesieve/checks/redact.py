@@ -18,7 +18,15 @@ from pydantic import Field, field_serializer, field_validator
 from lakesieve.kernels.buffers import as_numpy
 from lakesieve.kernels.jit import Array
 from lakesieve.kernels.patterns import leaves, matching
-from lakesieve.privacy.finder import KINDS, NUMBER_NAME, Finder, compiled
+from lakesieve.privacy.finder import (
+    ANNOUNCING,
+    INERT,
+    KINDS,
+    NUMBER_NAME,
+    TELLING_NAME,
+    Finder,
+    compiled,
+)
 from lakesieve.privacy.redaction import Redaction, redacted
 from lakesieve.records import columns, json_text
 from lakesieve.records.content import Role
@@ -104,13 +112,18 @@ class Redact(Check, RowStage, Scrubber):
             named = NUMBER_NAME.search(f"{field.name} {field.type}")
             for values, owners in leaves(column, np.arange(batch.num_rows)):
                 if values.type == pa.string():
-                    suspect[owners[self._triggered(values)]] = True
+                    is_plain = values is column and not TELLING_NAME.search(field.name)
+                    suspect[owners[self._triggered(values, is_plain)]] = True
                 elif named:
                     suspect[owners[as_numpy(values.is_valid())]] = True
         return np.flatnonzero(suspect)
 
-    def _triggered(self, texts: pa.Array) -> Array:
-        hits: Array = reduce(np.logical_or, (matching(texts, t) for t in self.finder.triggers))
+    def _triggered(self, texts: pa.Array, may_be_inert: bool = False) -> Array:
+        built_in, *own = (matching(texts, trigger) for trigger in self.finder.triggers)
+        if may_be_inert:
+            inert = matching(texts, INERT, built_in)
+            built_in = built_in & (~inert | matching(texts, ANNOUNCING, inert))
+        hits: Array = reduce(np.logical_or, own, built_in)
         return hits
 
     def safe_text(self, text: str) -> str:
@@ -132,7 +145,11 @@ class Redact(Check, RowStage, Scrubber):
 
     def safe_ids(self, ids: pa.Array, edited: pa.Array) -> pa.Array:
         """A placeholder would make ids repeat, so they get a pseudonym."""
-        if not len(suspects := np.flatnonzero(self._triggered(ids))):
+        if not len(
+            suspects := np.flatnonzero(
+                self._triggered(ids, True) | as_numpy(pc.not_equal(ids, edited).fill_null(False))
+            )
+        ):
             return ids
         values, finder = ids.to_pylist(), self.finder
         for row in suspects:

@@ -9,7 +9,7 @@ from lakesieve.cli.options import GROUPS, KEEPING, REFERENCES, SIDES, THRESHOLD,
 from lakesieve.cli.output import show
 
 app = typer.Typer(
-    help="Clean and deduplicate LLM training data into a Delta lake, accounting for every row.",
+    help="Clean, deduplicate and decontaminate LLM training data, accounting for every row.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -48,7 +48,7 @@ class References:
             own = Workspace(self.workspace.workers, scratch, options, lambda _: None)
             stages = named_stages(self.job.checks)
             editing = [(n, s) for n, s in stages if isinstance(s, RowStage) and s.edits]
-            row_pass = RowPass(inputs.schema_plan(), options, [*editing, ("", stage)], False)
+            row_pass = RowPass(inputs.schema_plan(), options, [*editing, ("", stage)])
             intake = read_rows(inputs, row_pass, own)
             self.described += inputs.described()
             self.ignored += inputs.ignored

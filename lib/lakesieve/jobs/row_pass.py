@@ -84,7 +84,9 @@ class RowPass:
     options: Reading
     # Each with the name of its check.
     stages: Sequence[NamedStage]
-    with_digests: bool
+    with_digests: bool = False
+    # An audit looks at each text once, and never comes back to it.
+    keeps_text: bool = True
 
     @cached_property
     def keys(self) -> pa.Schema:
@@ -100,7 +102,7 @@ class RowPass:
         return [name for stage in matching for name in stage.added_columns()]
 
     def run(self, chunks: Iterable[Chunk], origin: Origin, task: int, folder: Path) -> Report:
-        shards = ShardWriter(folder / "shards", task)
+        shards = ShardWriter(folder / "shards", task, self.keeps_text)
         keys = PartWriter(folder / "keys", self.keys, compress=False, order=task)
         report = Report(task, shards.attempt)
         for chunk in chunks:

@@ -90,8 +90,8 @@ def _read(job: Job, inputs: Inputs, history: History, references: References) ->
     ]
     references.require_text_found()
     workspace.announce("reading")
-    with_digests = bool(held and job.settings.id)
-    intake = read_rows(inputs, RowPass(plan, job.options, stages, with_digests), workspace)
+    row_pass = RowPass(plan, job.options, stages, bool(held and job.settings.id), not job.audit)
+    intake = read_rows(inputs, row_pass, workspace)
     schema = workspace.shards.schema
     if len(schema) > 1:
         columns.require(schema, job.needed_columns())
@@ -123,6 +123,7 @@ def _execute(
         verdict = summary.verdict(counts, outcomes, appends, job.audit)
         if verdict["published"] and history.stage:
             judged.tables[SKETCHES.name] = history.sketches_to_store(judged.rows)
+        workspace.announce("writing findings and sketches")
         written |= outputs.write_tables(judged, run, workspace)
     written[METRICS.name] = outputs.write_metrics(counts, outcomes, run, workspace)
     return written, {

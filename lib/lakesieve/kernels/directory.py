@@ -68,8 +68,18 @@ def may_hold(present: Array, shift: np.uint64, key: np.uint64) -> bool:
 
 @kernel
 def first_entry(keys: Array, key: np.uint64) -> int:
-    """Where the key's entries start, if it has any."""
-    low, size = 0, len(keys)
+    """Where the key's entries start, if it has any. Keys are spread evenly, so their value tells
+    about where they are, which spares most of a binary search's cache misses."""
+    last, density = len(keys) - 1, len(keys) / 2.0**64
+    guess = min(int(float(key) * density), last)
+    for _ in range(2):
+        guess = max(min(guess + int((float(key) - float(keys[guess])) * density), last), 0)
+    low, high, step = guess, guess, 4
+    while low > 0 and keys[low - 1] >= key:
+        low, high, step = max(low - step, 0), low, 4 * step
+    while high < last and keys[high] < key:
+        low, high, step = high, min(high + step, last), 4 * step
+    size = high - low + 1
     while size > 1:
         half = size // 2
         low, size = low + half * (keys[low + half - 1] < key), size - half

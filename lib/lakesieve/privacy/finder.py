@@ -43,6 +43,16 @@ DIGITS = re.compile(r"[0-9](?:[ ().-]{0,3}+[0-9]){6,}+")
 DIGITS_TRIGGER = (
     r"[0-9０-９](?:[ ().（）－．\x{a0}\x{2009}\x{202f}\x{2010}-\x{2013}-]{0,3}[0-9０-９]){6}"
 )
+# Whole values that trigger but are never personal, unless the field's name says so: times, UUIDs,
+# and counters too short for any number but a phone's, which then needs a word that announces it.
+INERT = (
+    r"^(?:(?:19|20)\d\d-\d\d-\d\d(?:[T ]\d\d:[0-9:.+Z-]{2,24})?"
+    r"|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[A-Za-z_-]{0,20}\d{7,8})$"
+)
+ANNOUNCING = (
+    r"(?i)tel|phone|mob|cell|fax|app|chat|vx|sms|line|call|dial|ring|text|message|contact|reach"
+    r"|desk|office"
+)
 
 
 @cache

@@ -27,16 +27,17 @@ def _path(folder: Path, attempt: str, shard: int) -> str:
 class ShardWriter:
     """One attempt at one task. A failed attempt's files are never looked at."""
 
-    def __init__(self, folder: Path, task: int) -> None:
-        self.folder, self.attempt = folder, uuid.uuid4().hex[:12]
+    def __init__(self, folder: Path, task: int, stores: bool) -> None:
+        self.folder, self.stores, self.attempt = folder, stores, uuid.uuid4().hex[:12]
         self._shard = task << (TASK_SHIFT - SHARD_BITS)
 
     def write(self, batches: list[pa.RecordBatch]) -> Array:
         """Store the batches as the next shard, and return their rows' addresses."""
-        path = _path(self.folder, self.attempt, self._shard)
-        with pa.OSFile(path, "wb") as file, pa.ipc.new_file(file, batches[0].schema) as writer:
-            for batch in batches:
-                writer.write_batch(batch)
+        if self.stores:
+            path = _path(self.folder, self.attempt, self._shard)
+            with pa.OSFile(path, "wb") as file, pa.ipc.new_file(file, batches[0].schema) as writer:
+                for batch in batches:
+                    writer.write_batch(batch)
         self._shard += 1
         return np.arange(sum(map(len, batches))) + ((self._shard - 1) << SHARD_BITS)
 

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -20,14 +21,24 @@ from lakesieve.matching.leaks.blocks import Block, Items
 Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
 
 
-class Stored(NamedTuple):
-    """Arrays end to end in a folder: one file and one type for each."""
+@dataclass(frozen=True)
+class Stored:
+    """Arrays in a folder: one file and one type for each."""
 
     folder: Path
     types: list[str]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A task gets the path, and none of the arrays."""
+        return Stored, (self.folder, self.types)
+
     def load(self, kind: type[Arrays]) -> Arrays:
-        return kind(*map(self._array, range(len(self.types))))
+        return kind(*self._arrays)
+
+    @cached_property
+    def _arrays(self) -> list[Array]:
+        """Mapped once, since each mapping faults its pages in again."""
+        return list(map(self._array, range(len(self.types))))
 
     def _array(self, number: int) -> Array:
         with pa.memory_map(str(self.folder / str(number))) as file:
