@@ -27,7 +27,7 @@ from lakesieve.engine import spark
 ROOT = Path(__file__).resolve().parents[1]
 WORK = ROOT / "build" / "bench"
 OUT = WORK / "out"
-SAMPLE = ROOT / "jobs" / "examples" / "sample.jsonl"
+SAMPLE = ROOT / "jobs" / "examples" / "test.csv"
 BIN = Path(sys.executable).parent
 PEERS = ROOT / "benchmarks" / "peers"
 ENVIRONMENT = {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}", "DO_NOT_TRACK": "1"}
