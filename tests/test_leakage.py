@@ -179,6 +179,53 @@ def test_a_common_question_leaks_only_with_its_options(lakes):
     )
 
 
+def test_a_brief_question_is_found_by_its_options_or_its_story(lakes):
+    items = [
+        {"question": "Osmosis is:", "choices": question(n, 4).split(), "answer": 1}
+        for n in range(12)
+    ]
+    items += [
+        {"story": question(n), "question": "How many are left?", "answer": 1} for n in range(50, 62)
+    ]
+    listed = " ".join(f"{c}. {text}" for c, text in zip("ABCD", items[3]["choices"], strict=True))
+    rows = [chat(f"Osmosis is:\n{listed}", "B"), chat(f"{question(55)} How many are left?", "2")]
+    rows += [
+        chat("Osmosis is:", "Diffusion."),
+        chat("How many are left?", "1"),
+        {"text": question(56)},
+    ]
+    found = leaks(lakes.leakage(numbered(rows), numbered(items), id="id"))
+    assert found == [(1, "short_match", "4"), (2, "contained", "18")]
+
+
+def test_each_turn_of_an_item_and_each_field_of_a_row_counts(lakes):
+    again = "Now please rewrite all of your previous answer as a limerick, and keep it short."
+    items = [{"turns": [question(n), again]} for n in range(20)]
+    thinking = {
+        "role": "assistant",
+        "content": "Hm.",
+        "reasoning_content": f"Recall:\n{question(3)}",
+    }
+    rows = [chat(question(1), "So."), {"text": "A page.", "title": question(2)}, chat(again, "No.")]
+    rows.append({"messages": [{"role": "user", "content": "Hi"}, thinking]})
+    found = leaks(lakes.leakage(numbered(rows), numbered(items), id="id"))
+    assert found == [(1, "exact_copy", "2"), (2, "contained", "3"), (4, "contained", "4")]
+
+
+def test_a_passage_without_its_question_is_only_marked(lakes):
+    items = [chat(f"{oracle.prose(n)} {question(n, 8)}", "1") for n in range(10)]
+    items += [chat(f"Style {style}: {question(99)}", "1") for style in ("one", "two")]
+    rows = documents(*(f"{text} {oracle.prose(50)}" for text in (oracle.prose(1), question(99))))
+    found = [own[:2] for own in leaks(lakes.leakage(numbered(rows), items, id="id"))]
+    assert found == [(1, "partial_match"), (2, "contained"), (2, "contained")]
+
+
+def test_a_decontaminated_lake_takes_no_append_without_a_reference(lakes):
+    lakes.curate(documents("Some text."), "lake", against=(items := lakes.file(benchmark(3))))
+    with pytest.raises(InputError, match="written with --against"):
+        lakes.curate(items, "lake", append=True)
+
+
 def test_a_short_text_is_a_sure_copy_only_when_it_is_the_whole_row(lakes):
     items = [{"text": "Top-up failed"}, chat("Continue", "Then the wolf came.")]
     rows = [
@@ -230,6 +277,7 @@ def test_tables_lakes_and_frames_as_references_each_have_their_share(lakes):
         (b'{"text": "a"}\n{"text": \n', "record 2 cannot be read"),
         ('{"text": "问题"}\n'.encode("gb18030"), "--against-encoding"),
         (b'{"riddle": "a"}\n', "--against-text"),
+        (b'{"prompt": [{"q": "a"}, {"q": "b"}], "n": 1}\n', "one item on each line"),
         (None, "no such file"),
     ],
 )

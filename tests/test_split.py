@@ -65,6 +65,31 @@ def test_prompts_hold_chats_together_but_a_template_does_not(lakes):
     assert (crossing(run, "n"), run.metrics("split")["test_rows"]) == ([], 90)
 
 
+def test_many_answers_to_variants_of_a_question_stay_together(lakes):
+    rows = []
+    for n in range(40):
+        rows += [chat(f"{question(n)} {k % 12}", question(100 * n + k, 9), n=n) for k in range(24)]
+        for k in range(2):
+            turns = chat("Hi", "Hello")["messages"] + chat(question(-n - 1), str(k))["messages"]
+            rows.append(
+                {"messages": turns + chat(question(50 + k + 2 * n), "So.")["messages"], "n": -n - 1}
+            )
+    assert not crossing(lakes.split(rows, test=0.3), "n")
+
+
+def test_each_member_of_a_list_is_a_group(lakes):
+    run = lakes.split(
+        rows_of(200, users=lambda n: [f"u{n % 20}", n], n=lambda n: n % 20), group="users"
+    )
+    assert (crossing(run, "n"), run.metrics("split")["test_rows"]) == ([], 20)
+
+
+def test_an_append_keeps_the_shares(lakes):
+    lakes.split(rows_of(100), "lake", test=0.2, validation=0.3)
+    run = lakes.split(rows_of(100, 100), "lake", append=True)
+    assert Counter(sides(run).values()) == {"train": 100, "validation": 60, "test": 40}
+
+
 def test_labels_get_their_shares(lakes):
     run = lakes.split(rows_of(1000, label=lambda n: max(n % 50 - 46, 0)), test=0.2)
     assert Counter(row["label"] for row in run.data if row["split"] == "test") == {

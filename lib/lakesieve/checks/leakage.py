@@ -10,8 +10,8 @@ from lakesieve.engine import parts
 from lakesieve.errors import InputError
 from lakesieve.matching.leaks.findings import LATE, NO_TIME, SHARED_GROUP
 from lakesieve.matching.leaks.index import Index
+from lakesieve.matching.leaks.reasons import DOUBTFUL, SURE, Bars
 from lakesieve.matching.leaks.references import ITEMS, Indexed, ItemKeys, indexed
-from lakesieve.matching.leaks.search import DOUBTFUL, SURE, Bars
 from lakesieve.matching.leaks.stage import LeakSearch
 from lakesieve.records import times
 from lakesieve.records.options import Encoding, Names, Reference, Time, listed
@@ -24,6 +24,7 @@ class Leakage(Check, FitStage):
     or are later than a cut-off. `curate` removes the sure ones, and `leakage` reports."""
 
     name = "leakage"
+    guarding_flag = "--against"
     against: Annotated[tuple[Reference, ...], BeforeValidator(listed)] = Field(
         (),
         description="The references: each a path, or a mapping with `path` and any of `text`, "
@@ -50,7 +51,7 @@ class Leakage(Check, FitStage):
         0.005, ge=0, le=1, description="`leakage` warns from this share of a reference's items."
     )
     fail_share: float = Field(0.02, ge=0, le=1, description="It fails above this share.")
-    max_shared_groups: int = Field(
+    max_shared_group_rows: int = Field(
         0, ge=0, description="It fails when more rows share a group with a reference."
     )
     max_late_share: float = Field(
@@ -69,8 +70,8 @@ class Leakage(Check, FitStage):
             own = {"text": given.text or self.text, "encoding": given.encoding or self.encoding}
             with read(given.model_copy(update=own), ItemKeys(number, not self.cutoff)) as table:
                 built.append(indexed(table, number, folder))
-        for name in set(options.group if built else ()).difference(*(b.groups for b in built)):
-            raise InputError(f"no reference has the group column {name!r}")
+        if built and (lacking := set(options.group).difference(*(b.groups for b in built))):
+            raise InputError(f"no reference has the group column {min(lacking)!r}")
         if options.time and not self.cutoff:
             cutoff = min((b.earliest for b in built if b.earliest is not None), default=None)
             if cutoff is None:
@@ -100,13 +101,13 @@ class Leakage(Check, FitStage):
         )
         notes = self._faults(metrics, slices) if evidence.audit else []
         if remaining:
-            notes.append(("warn", f"{remaining:,} rows may leak and are marked for review"))
+            notes.append(("warn", f"rows that may leak are marked for review: {remaining:,}"))
         if crowded := evidence.state["crowded", None, None]:
             metrics["crowded_anchors"] = crowded
             notes.append(("warn", "items made only of shared phrases may be missed in longer text"))
         statuses = {status for status, _ in notes}
         status: Status = "fail" if "fail" in statuses else "warn" if statuses else "pass"
-        counts = {f"items of {name}": _items(evidence, name) for name in names}
+        counts = {f"items of {name}": _shown(_items(evidence, name)) for name in names}
         details = {"references": slices, "cutoff": _cutoff(evidence), "counts": counts}
         by_slice = {f"reference={name}": own for name, own in slices.items()}
         return Outcome(status, metrics, "; ".join(n for _, n in notes) or None, details, by_slice)
@@ -120,7 +121,7 @@ class Leakage(Check, FitStage):
             if leaked and share >= min(self.warn_share, self.fail_share):
                 note = f"{leaked:,} of the {own['items']:,} items of {name} leaked ({share:.1%})"
                 faults.append(("fail" if share > self.fail_share else "warn", note))
-        if (shared := metrics["shared_group_rows"]) > self.max_shared_groups:
+        if (shared := metrics["shared_group_rows"]) > self.max_shared_group_rows:
             faults.append(("fail", f"{shared:,} rows share a group with a reference"))
         if metrics["late_share"] > self.max_late_share:
             faults.append(("fail", f"{metrics['late_rows']:,} rows are later than the cut-off"))
@@ -144,6 +145,10 @@ def _items(evidence: Evidence, reference: str | None) -> dict[str, int]:
         if kind == "items" and reference in (None, name):
             items[status] = items.get(status, 0) + count
     return items
+
+
+def _shown(items: dict[str, int]) -> dict[str, int]:
+    return {status.replace("_", " "): count for status, count in items.items()}
 
 
 def _figures(evidence: Evidence, reference: str | None) -> dict[str, float]:

@@ -1,7 +1,8 @@
 """Sides for training and testing that share nothing."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from lakesieve.kernels.digests import digests
 from lakesieve.kernels.patterns import leaves
 from lakesieve.kernels.sketches import banding
 from lakesieve.matching.features import Features
+from lakesieve.matching.leaks.findings import NO_TIME
 from lakesieve.matching.sides.placing import JOINS_SIDES, Placed, Plan, placed
 from lakesieve.matching.sides.shares import SIDES, TEST, TRAIN, VALIDATION
 from lakesieve.matching.sides.ties import as_ties, ties
@@ -50,7 +52,7 @@ class Split(Check, Sketching):
     threshold: float = Field(
         0.8, ge=0.2, le=1, description="The least Jaccard similarity of near copies."
     )
-    column: str = Field("split", pattern=r"^[a-z]\w*$", description="The column to write.")
+    column: str = Field("split", description="The column to write.")
     max_group_tokens: int = Field(
         50_000_000, ge=1, description="The most tokens of similar rows that one task compares."
     )
@@ -69,6 +71,8 @@ class Split(Check, Sketching):
     def _leaves_training_rows(self) -> Self:
         if self.test + self.validation >= 1:
             raise ValueError("the test and validation shares leave nothing to train on")
+        if not re.fullmatch(r"[a-z][a-z0-9_]*", self.column):
+            raise ValueError("the column's name can have small letters, digits and _")
         return self
 
     @property
@@ -126,7 +130,7 @@ class Split(Check, Sketching):
         tied = ties(own, self.threshold, self.prompts, self.max_group_tokens, workspace)
         sides = placed(own, tied.where("tie IS NOT NULL"), plan, workspace)
         refused = sides.refused.join(own.select("_row", "_id", "_published"), "_row")
-        findings = marked(timeless, "no_time", "drop").union(marked(refused, JOINS_SIDES, "drop"))
+        findings = marked(timeless, NO_TIME, "drop").union(marked(refused, JOINS_SIDES, "drop"))
         state = _state(sides, plan)
         state["unfinished"] = tied.where("tie IS NULL").count()
         return Matched(findings, state, sides.rows.select("_row", F.col("side").alias("_added_0")))
@@ -138,48 +142,53 @@ class Split(Check, Sketching):
                 held.update(dict(workspace.held.groupBy(self.column).count().collect()))
             if workspace.held_rows and (not held or held.keys() - set(SIDES)):
                 raise InputError("the lake has rows with no side: give `split` a new --out")
-        stored = workspace.held_checks.get(self.name, {}).get("details", {}).get("cutoffs", {})
+        earlier = workspace.held_checks.get(self.name, {}).get("details", {})
+        stored = earlier.get("cutoffs", {})
         cuts = {side: times.cutoff(time, workspace.options) or 0 for side, time in stored.items()}
-        if cuts and cutoff not in (None, cuts[TEST]):
+        if TEST in cuts and cutoff not in (None, cuts[TEST]):
             raise InputError(f"the lake was cut at {stored[TEST]}: append without --cutoff")
-        return Plan(self.shares, self.seed, cutoff, held, cuts)
+        is_told = {"test", "validation"} & self.model_fields_set
+        shares = self.shares if is_told else earlier.get("shares", self.shares)
+        return Plan(shares, self.seed, cutoff, held, cuts)
 
     def judge(self, evidence: Evidence) -> Outcome:
         state = evidence.state
-        sizes = {
-            side: state[side] for side in SIDES if state[side] or side in (TRAIN, *self.shares)
-        }
+        shares = {key[1]: state[key] for key in state if key[0] == "share"}
+        sizes = {side: state[side] for side in SIDES if state[side] or side in (TRAIN, *shares)}
         total = max(sum(sizes.values()), 1)
         metrics: dict[str, float] = {f"{side}_rows": rows for side, rows in sizes.items()}
         metrics |= {f"{side}_share": rows / total for side, rows in sizes.items()}
         metrics |= {"largest_group": state["largest"], **evidence.by_reason()}
-        notes = self._missed_sizes(sizes, state)
+        cutoffs = {key[1]: times.shown(state[key]) for key in state if key[0] == "cut"}
+        notes = _missed_sizes(sizes, shares, state)
         if state["unfinished"]:
             metrics["not_fully_compared"] = state["unfinished"]
             notes.append(
                 f"{state['unfinished']:,} rows have too many similar ones to compare with all"
             )
-        if timeless := evidence.findings["drop", "no_time"]:
+        if cutoffs and notes:
+            notes.append("a group goes to the side of its latest row")
+        if timeless := evidence.findings["drop", NO_TIME]:
             notes.append(f"{timeless:,} rows have no time, and so no side")
-        cutoffs = {key[1]: times.shown(state[key]) for key in state if key[0] == "cut"}
-        details = {"counts": {"sides": sizes}, "cutoffs": cutoffs}
+        details = {"counts": {"sides": sizes}, "shares": shares, "cutoffs": cutoffs}
         return Outcome("warn" if notes else "pass", metrics, "; ".join(notes) or None, details)
 
-    def _missed_sizes(self, sizes: dict[str, int], state: Counter[Any]) -> list[str]:
-        total = sum(sizes.values())
-        # A cut-off that was given or stored decides the sizes.
-        wanted = {} if state["fixed_cut"] else self.shares
-        missed = [f"{side} is empty" for side, rows in sizes.items() if total and not rows] + [
-            f"{side} has {sizes[side] / total:.1%} of the rows, not {share:.1%}"
-            for side, share in wanted.items()
-            if sizes[side] and abs(sizes[side] - share * total) > max(TOLERANCE * share * total, 1)
-        ]
-        largest = state["largest"]
-        if largest > max(total / 2, 1) or (missed and largest > max(total / 50, 1)):
-            missed.append(
-                f"one group of {largest:,} rows ({largest / total:.0%}) has to stay together"
-            )
-        return missed
+
+def _missed_sizes(
+    sizes: dict[str, int], shares: Mapping[str, float], state: Counter[Any]
+) -> list[str]:
+    total = sum(sizes.values())
+    # A cut-off that was given or stored decides the sizes.
+    wanted = {} if state["fixed_cut"] else shares
+    missed = [f"{side} is empty" for side, rows in sizes.items() if total and not rows] + [
+        f"{side} has {sizes[side] / total:.1%} of the rows, not {share:.1%}"
+        for side, share in wanted.items()
+        if sizes[side] and abs(sizes[side] - share * total) > max(TOLERANCE * share * total, 1)
+    ]
+    largest = state["largest"]
+    if largest > max(total / 2, 1) or (missed and largest > max(total / 50, 1)):
+        missed.append(f"one group of {largest:,} rows ({largest / total:.0%}) has to stay together")
+    return missed
 
 
 def _state(sides: Placed, plan: Plan) -> Counter[Any]:
@@ -189,5 +198,6 @@ def _state(sides: Placed, plan: Plan) -> Counter[Any]:
     for side, rows, largest in sizes.agg(F.sum("count"), F.max("count")).collect():
         state[side], state["largest"] = state[side] + rows, max(state["largest"], largest)
     state["fixed_cut"] = int(bool(plan.held_cuts) or plan.cutoff is not None)
+    state.update({("share", side): share for side, share in plan.shares.items()})
     state.update({("cut", side): time for side, time in sides.cuts.items()})
     return state

@@ -54,7 +54,7 @@ REFERENCES = {
 GROUPS = {
     "group": _value(list[str], "COL", "A user, session or document of several rows. Can repeat."),
     "time": _value(str, "COL", "Each row's time."),
-    "cutoff": _value(str, "TIME", "Later rows do not belong in training."),
+    "cutoff": _value(str, "TIME", "Later rows leak, or in a split are for testing."),
     "timezone": _value(str, "ZONE", "Of times that state none, such as UTC or Asia/Shanghai."),
 }
 SIDES = {

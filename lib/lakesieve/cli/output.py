@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 Lines = list[tuple[str, int | None]]
-ACTIONS = {"drop": "removed", "edit": "edited", "review": "kept, for review"}
+ACTIONS = {"drop": "removed", "edit": "edited", "review": "marked for review"}
 
 
 def show(summary: dict[str, Any], lake: Path, as_json: bool) -> None:

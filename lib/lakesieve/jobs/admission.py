@@ -29,8 +29,11 @@ def sources_after(lake: Lake, inputs: Inputs, job: Job) -> list[str]:
         if last and folded(last["settings"]["id"] or "") != folded(settings.id or ""):
             used = f"--id {last['settings']['id']}" if last["settings"]["id"] else "no --id"
             raise InputError(f"{lake.path} was written with {used}: append in the same way")
+        _require_guards(lake, last["checks"] if last else {}, job)
         return list(dict.fromkeys(held + own))
     named = set(own) - {UNNAMED}
+    if named == {str(lake.table(DATA))}:
+        raise InputError(f"{lake.path} is the source too: pass --replace to rewrite its rows")
     if others := [name for name in held if name not in named]:
         more = f" and {len(others) - 1:,} more" if len(others) > 1 else ""
         raise InputError(
@@ -38,6 +41,16 @@ def sources_after(lake: Lake, inputs: Inputs, job: Job) -> list[str]:
             "pass --append to add to them or --replace to start over"
         )
     return own
+
+
+def _require_guards(lake: Lake, earlier: dict[str, Any], job: Job) -> None:
+    running = {check.name for check in job.checks if check.stages()}
+    for check in job.settings.checks():
+        was_on = earlier.get(check.name, {}).get("status", "skipped") != "skipped"
+        if check.guarding_flag and was_on and check.name not in running:
+            raise InputError(
+                f"{lake.path} was written with {check.guarding_flag}: append with it too"
+            )
 
 
 def require_same_redaction(lake: Lake, job: Job) -> None:

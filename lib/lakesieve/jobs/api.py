@@ -86,6 +86,8 @@ def curate(
     input raises `InputError`. A run that fails its checks returns, with the verdict "fail".
     """
     own, frames = _settings(config, options)
+    if own.time and not own.leakage.is_on():
+        raise InputError("--time needs --cutoff or --against")
     return _run(Job("curate", own.checks(), own, frames=frames), source, out, spark)
 
 

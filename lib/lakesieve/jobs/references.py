@@ -1,5 +1,6 @@
 """Reading the tables that the sources are compared with."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -57,13 +58,14 @@ class References:
                 rows = identity.with_unique_ids(intake.rows(), inputs.carries_ids, own)
                 yield SideTable(rows.where(~F.col("_unread")), own)
         except InputError as error:
-            message = str(error).replace("--text", "--against-text")
-            message = message.replace("--no-header", "`header: false` in the config")
+            # The readers' advice names the sources' flags.
+            message = re.sub(r"(?<= )--(text|encoding)(?= )", r"--against-\1", str(error))
+            message = message.replace(" --no-header ", " `header: false` in the config ")
             raise InputError(f"reference {reference.path}: {message}") from None
 
     def require_text_found(self) -> None:
-        for text in (text for text, used in self._used.items() if not used):
-            raise InputError(f"no reference has the column {text[0]!r}")
+        if unused := [text for text, used in self._used.items() if not used]:
+            raise InputError(f"no reference has the column {unused[0][0]!r}")
 
     def _opened(self, reference: Reference) -> tuple[Inputs, Reading]:
         """The sources' `--text` and `--id` hold for a reference that has those columns too."""
@@ -107,6 +109,5 @@ def _require_readable(rows: DataFrame) -> None:
     unread = rows.where(F.col("_unread") & ~F.col("_reason").isin(*BLANKS))
     for row in unread.orderBy("_place").select("_place", "_findings").take(1):
         found = row["_findings"][0]
-        advice = "; pass --against-encoding" * (found["reason"] == "bad_bytes")
         number = row["_place"] % (1 << TASK_SHIFT)
-        raise InputError(f"record {number} cannot be read: {found['detail']}{advice}")
+        raise InputError(f"record {number} cannot be read: {found['detail']}")

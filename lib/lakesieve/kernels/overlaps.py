@@ -26,7 +26,7 @@ VOTES, NEEDED_VOTES = 16, 3
 ALL_VOTES = (1 << 2 * VOTES) - 1
 # An anchor of more passages than this is skipped, which keeps the time linear.
 MOST_PASSAGES = 256
-COVERAGE, UNSHARED, SPAN, OWN_SPAN, RAREST, SIMILARITY, FIRST, LAST = range(8)
+COVERAGE, UNSHARED, SPAN, OWN_SPAN, RAREST, MISSING_END, SIMILARITY, FIRST, LAST = range(9)
 
 
 class Passages(NamedTuple):
@@ -48,10 +48,10 @@ class Haystack(NamedTuple):
     prompt_hashes: Array
 
 
-def anchors(passages: Passages, wanted: Array) -> Entries:
+def anchors(passages: Passages) -> Entries:
     """Evenly spaced by weight, so that they fall on what a passage does not share."""
     votes = np.zeros(len(passages.shingles), np.uint64)
-    _vote(*passages[1:], wanted, votes)
+    _vote(*passages[1:], votes)
     places = np.flatnonzero(votes)
     owners = np.searchsorted(passages.offsets, places, "right") - 1
     return Entries(passages.shingles[places], owners, votes[places])
@@ -68,8 +68,8 @@ def _weight(sharers: int, many: int, weighting: int) -> float:
 
 
 @kernel
-def _vote(offsets: Array, sharers: Array, many: Array, wanted: Array, votes: Array) -> None:
-    for passage in wanted:
+def _vote(offsets: Array, sharers: Array, many: Array, votes: Array) -> None:
+    for passage in range(len(offsets) - 1):
         for weighting in range(2):
             total = below = 0.0
             for at in range(offsets[passage], offsets[passage + 1]):
@@ -165,8 +165,8 @@ def _bits(value: int) -> int:
 def overlaps(haystack: Haystack, passages: Passages, sighted: Array, threshold: float) -> Array:
     """For each sighting: the share of the passage's tokens that are there, by each weighting and
     by plain count, with templates and without; the fewest items that share one of those tokens;
-    the Jaccard similarity to the row's prompt, if it could reach the threshold; and the first and
-    last shingle found."""
+    the most tokens, templates aside, that are missing at one end; the Jaccard similarity to the
+    row's prompt, if it could reach the threshold; and the first and last shingle found."""
     figures = np.zeros((len(sighted), LAST + 1))
     _overlaps(*haystack[:3], *passages, sighted, threshold, figures)
     return figures
@@ -204,6 +204,7 @@ def _cover(passage: Array, sharers: Array, many: int, window: Array, figures: Ar
     own, and are missing wherever the question stands without it."""
     table = table_of(window)[0]
     sums, found_at = np.zeros((2, 2)), -WIDTH
+    missing = 0
     figures[RAREST], figures[FIRST] = np.inf, len(window)
     for token in range(len(passage) + WIDTH - 1):
         place = place_of(table, window, passage[token]) if token < len(passage) else -1
@@ -216,9 +217,14 @@ def _cover(passage: Array, sharers: Array, many: int, window: Array, figures: Ar
         for weighting in range(2):
             sums[weighting, 0] += _weight(most, many, weighting) * is_there
             sums[weighting, 1] += _weight(most, many, weighting)
+        if most < many:
+            missing = 0 if is_there else missing + 1
+            if sums[1, 0] == 0:
+                figures[MISSING_END] = missing
         if is_there:
             figures[SPAN] += 1
             figures[RAREST] = min(figures[RAREST], most)
+    figures[MISSING_END] = max(figures[MISSING_END], missing)
     figures[SPAN] /= len(passage) + WIDTH - 1
     figures[OWN_SPAN] = sums[1, 0] / (len(passage) + WIDTH - 1)
     figures[COVERAGE], figures[UNSHARED] = sums[0, 0] / sums[0, 1], sums[1, 0] / max(sums[1, 1], 1)

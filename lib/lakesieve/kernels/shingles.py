@@ -31,7 +31,7 @@ def shingles(tokens: Tokens, segments: Segments) -> tuple[Array, Array]:
 
     A shingle never spans two texts, and a text of under five tokens is one shingle.
     """
-    hashes = words(len(tokens.hashes))
+    hashes = words(np.diff(tokens.offsets)[segments.texts].sum())
     counts = np.zeros((len(segments.starts) - 1, PARTS), np.int64)
     total = _shingles(*tokens, *segments, hashes, counts)
     return frozen(hashes[:total]), frozen(counts)

@@ -87,14 +87,12 @@ class Features:
         return combined(np.column_stack([prompt, content.context])), content.is_chat & (prompt != 0)
 
     def prompts(self) -> list[Array]:
-        """Hashes of all that each row asks, and of a chat's first prompt unless that is too short
-        to tell, as "Hi" is. Zero where there is none."""
+        """Hashes of all that each row asks, and of a chat's first prompt that says more than
+        "Hi". Zero where there is none."""
         content, tokens = self.rows.content, unhyphenated(self.rows.tokens)
-        asking = np.flatnonzero(content.roles == Role.USER)
+        asking = np.flatnonzero((content.roles == Role.USER) & (np.diff(tokens.offsets) >= WIDTH))
         owners, first = np.unique(content.owners[asking], return_index=True)
-        telling = np.diff(tokens.offsets)[asking[first]] >= WIDTH
-        counts = np.bincount(owners[telling], minlength=len(self.rows))
-        texts = frozen(asking[first][telling])
+        counts, texts = np.bincount(owners, minlength=len(self.rows)), frozen(asking[first])
         openings = fingerprints.part_hashes(
             tokens, Segments(offsets_of(counts), texts, frozen(texts * 0))
         )

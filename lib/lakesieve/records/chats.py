@@ -12,7 +12,7 @@ from lakesieve.records.problems import UnreadableError
 from lakesieve.records.turns import Message
 
 COLUMNS = ("messages", "chosen", "rejected")
-SPEAKERS = {"system": "system", "prompt": "user", "input": "user"}
+SPEAKERS = {"system": "system", "prompt": "user", "input": "user", "prompts": "user"}
 OPENERS = ("system", "user")
 OPTIONAL = ("system", "history", "input")
 
@@ -101,6 +101,9 @@ def _read_field(role: str, value: Any, messages: list[Message], media: list[Any]
         return "text"
     if _is_absent(role, value):
         return {"literal": value}
+    if role == "prompts" and type(value) is list and all(type(text) is str for text in value):
+        messages += [("user", text, None) for text in value]
+        return {"prompts": len(value)}
     if role in ("turns", "history"):
         return _read_list(role, value, messages, media)
     if turns.is_turn(value):
@@ -169,6 +172,8 @@ def _write_field(form: Any, messages: Iterator[Message]) -> Any:
         return json_text.spelt(_write_field(form["as"], messages), form["spelt"])
     if "turn" in form:
         return turns.write_turn(next(messages), form["turn"])
+    if "prompts" in form:
+        return [message[1] for message in islice(messages, form["prompts"])]
     if "exchanges" in form:
         return [[m[1] for m in islice(messages, 2)] for _ in range(form["exchanges"])]
     forms = [form["style"]] * form["turns"] if "style" in form else form["turns"]

@@ -5,7 +5,11 @@ import math
 from typing import Any
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 
+from lakesieve.kernels.jit import Array
+from lakesieve.kernels.patterns import matching
 from lakesieve.records.problems import MAX_NESTING, UnreadableError, decoded, too_deep
 
 Raw = msgspec.Raw
@@ -74,3 +78,16 @@ def check_nesting(value: Any) -> None:
         if not level:
             return
     raise too_deep()
+
+
+def members(texts: pa.Array, owners: Array) -> tuple[pa.Array, Array]:
+    """The texts with each one that spells a JSON list replaced by its members, and their owners."""
+    is_list = matching(texts, r'^\s*\[(?:\s*["\d].*)?\]\s*$')
+    if not is_list.any():
+        return texts, owners
+    spelt = texts.filter(is_list).to_pylist()
+    lists = [[text] if (own := structure(text)) is None else own for text in spelt]
+    flat = [m if m is None or type(m) is str else dumps(m) for own in lists for m in own]
+    inner = np.repeat(owners[is_list], [*map(len, lists)])
+    both = pa.concat_arrays([texts.filter(~is_list), pa.array(flat, pa.string())])
+    return both, np.concatenate([owners[~is_list], inner])

@@ -42,7 +42,7 @@ CONTEXT = (
 )
 # Where benchmarks of no other layout keep what they ask.
 QUESTIONS = (
-    *("ctx", "turns", "goal", "claim", "premise", "hypothesis", "sentence1", "sentence2"),
+    *("ctx", "goal", "claim", "premise", "hypothesis", "sentence1", "sentence2"),
     *("question1", "question2", "problem_statement", "question_content", "question_stem"),
 )
 UNANSWERED = "unanswered"
@@ -90,6 +90,8 @@ def recognise(names: Iterable[str], options: Reading, whole_pairs: bool = False)
         return layout if is_strict else replace(layout, name=UNANSWERED)
     if field := fields.first(*TEXTS):
         return _document((field,), given_label or fields.first(*LABELS))
+    if (turns := fields.first("turns")) and not options.needs_answers:
+        return Layout(UNANSWERED, (("prompts", turns),), label=given_label)
     asked = (fields.first(*PROMPTS), fields.first(*INPUTS), *map(fields.first, QUESTIONS))
     if any(asked) and not options.needs_answers:
         return _document(tuple(dict.fromkeys(filter(None, asked))), given_label)

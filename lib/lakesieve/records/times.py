@@ -1,6 +1,7 @@
 """A column of times, however they are spelt, as microseconds since 1970 in UTC."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
@@ -41,7 +42,9 @@ def instants(column: pa.Array, zone: str | None, what: str) -> pa.Array:
     if pa.types.is_nested(column.type):
         raise InputError(f"{what} holds {column.type}, not times")
     if pa.types.is_floating(column.type):
-        column = pc.round(pc.if_else(pc.is_finite(column), column, None)).cast(pa.int64())
+        column = pc.if_else(pc.is_nan(column), None, column)
+        with suppress(pa.ArrowInvalid):
+            column = pc.round(column).cast(pa.int64())
     text = pc.utf8_trim_whitespace(column.cast(pa.string()))
     text = pc.if_else(pc.equal(text, ""), None, text)
     for kind in (AWARE, NAIVE):

@@ -209,6 +209,8 @@ class Check(Frozen):
 
     name: ClassVar[str]
     skipped_note: ClassVar[str | None] = None
+    # The flag that turns it on, if a lake that it has guarded takes no append without it.
+    guarding_flag: ClassVar[str | None] = None
 
     def is_on(self) -> bool:
         return bool(getattr(self, "enabled", True))

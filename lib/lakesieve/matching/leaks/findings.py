@@ -9,7 +9,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from lakesieve.lake.tables import REFERENCE_ITEMS
-from lakesieve.matching.leaks.search import DOUBTFUL, SURE
+from lakesieve.matching.leaks.reasons import DOUBTFUL, SURE
 from lakesieve.stages.kinds import MATCHES, Matched
 from lakesieve.stages.workspace import Workspace
 

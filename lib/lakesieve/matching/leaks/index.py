@@ -16,7 +16,7 @@ from lakesieve.kernels.buffers import frozen
 from lakesieve.kernels.directory import Directory, Entries
 from lakesieve.kernels.jit import Array
 from lakesieve.kernels.overlaps import MOST_PASSAGES, Passages
-from lakesieve.matching.leaks.blocks import Block, Items
+from lakesieve.matching.leaks.blocks import About, Block, Items
 
 Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
 
@@ -55,32 +55,39 @@ def store(pieces: Iterable[Sequence[Array]], scratch: Path) -> Stored:
 
 
 class StoredBlock(NamedTuple):
-    size: int
+    items: int
+    passages: int
     parts: list[Stored]
 
     @classmethod
     def of(cls, block: Block, scratch: Path) -> "StoredBlock":
-        return cls(len(block.items.keys), [store([part], scratch) for part in block])
+        return cls(
+            len(block.items.keys),
+            len(block.about.items),
+            [store([part], scratch) for part in block],
+        )
 
     def load(self) -> Block:
-        return Block(*map(Stored.load, self.parts, (Items, Passages, Entries, Entries)))
+        return Block(*map(Stored.load, self.parts, (Items, About, Passages, Entries, Entries)))
 
 
 @dataclass(frozen=True)
 class Index:
     blocks: Sequence[StoredBlock]
-    # The number of each block's first item, and then how many there are.
-    firsts: Sequence[int]
+    # The numbers of each block's first item and passage, and then how many there are.
+    items: Sequence[int]
+    passages: Sequence[int]
     anchors: Stored
     term_anchors: Stored
 
     @classmethod
     def of(cls, blocks: Sequence[StoredBlock], scratch: Path) -> "Index":
-        firsts = list(accumulate((block.size for block in blocks), initial=0))
+        items = [*accumulate((block.items for block in blocks), initial=0)]
+        passages = [*accumulate((block.passages for block in blocks), initial=0)]
         loaded = [block.load() for block in blocks]
-        anchors = directory.merged([b.anchors for b in loaded], [2 * n for n in firsts[:-1]])
-        terms = directory.merged([b.term_anchors for b in loaded], firsts[:-1])
-        return cls(blocks, firsts, store(anchors, scratch), store(terms, scratch))
+        anchors = directory.merged([block.anchors for block in loaded], passages[:-1])
+        terms = directory.merged([block.term_anchors for block in loaded], items[:-1])
+        return cls(blocks, items, passages, store(anchors, scratch), store(terms, scratch))
 
     def crowded_anchors(self) -> int:
         """How many keys lead to too many passages to be followed."""
@@ -90,11 +97,10 @@ class Index:
             count += len(np.unique(later[later == keys[start:][: len(later)]]))
         return count
 
-    def by_block(self, pairs: Array, each: int) -> Iterator[tuple[Block, Array]]:
-        """The pairs whose second column is of one block, and renumbered for it. An item has
-        `each` numbers."""
-        numbers = np.searchsorted(self.firsts, pairs[:, 1] // each, "right") - 1
+    def by_block(self, pairs: Array, firsts: Sequence[int]) -> Iterator[tuple[Block, Array]]:
+        """The pairs whose second column is of one block, and renumbered for it."""
+        numbers = np.searchsorted(firsts, pairs[:, 1], "right") - 1
         for number in np.unique(numbers).tolist():
             own = pairs[numbers == number]
-            own[:, 1] -= each * self.firsts[number]
+            own[:, 1] -= firsts[number]
             yield self.blocks[number].load(), own

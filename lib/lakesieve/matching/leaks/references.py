@@ -14,6 +14,7 @@ from pyspark.sql import functions as F
 from lakesieve.engine import parts
 from lakesieve.errors import InputError
 from lakesieve.kernels.buffers import as_numpy
+from lakesieve.kernels.patterns import matching
 from lakesieve.matching.leaks.blocks import block_of, item_keys
 from lakesieve.matching.leaks.index import StoredBlock
 from lakesieve.matching.leaks.texts import Texts
@@ -44,6 +45,8 @@ class ItemKeys(TableStage):
 
     def describe(self, rows: Rows) -> dict[str, Any]:
         texts = Texts.of(rows)
+        if matching(texts.texts, r'^\[\{"[^"]+":.*\},\{"', texts.is_question).any():
+            raise InputError("a question is a list of records: save one item on each line")
         shingles, starts, ends, _ = texts.haystack
         asks, least = ends > starts[:-1], np.zeros(len(rows), np.uint64)
         if asks.any():

@@ -15,7 +15,8 @@ from lakesieve.kernels.buffers import as_numpy, listed
 from lakesieve.kernels.jit import Array
 from lakesieve.matching.leaks.findings import LATE, LEAK, NO_TIME, matched
 from lakesieve.matching.leaks.index import Index
-from lakesieve.matching.leaks.search import REASONS, Bars, leaks
+from lakesieve.matching.leaks.reasons import REASONS, Bars
+from lakesieve.matching.leaks.search import leaks
 from lakesieve.matching.leaks.texts import Texts
 from lakesieve.records import groups, times
 from lakesieve.stages.kinds import Matched, MatchStage

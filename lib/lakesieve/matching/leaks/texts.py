@@ -1,7 +1,7 @@
 """The texts of a batch, grouped in the ways that leaks are looked for."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,15 +13,18 @@ from lakesieve.kernels.fingerprints import part_hashes
 from lakesieve.kernels.hyphens import unhyphenated
 from lakesieve.kernels.jit import Array
 from lakesieve.kernels.overlaps import Haystack
-from lakesieve.kernels.patterns import leaves
+from lakesieve.kernels.patterns import leaves, matching
 from lakesieve.kernels.shingles import ANSWER, PROMPT, WIDTH, Segments, shingles
 from lakesieve.kernels.tokens import Tokens, token_starts, tokenize
-from lakesieve.records import columns, layouts
+from lakesieve.records import chats, columns, json_text, layouts
 from lakesieve.records.content import SYSTEM, views_of
 from lakesieve.stages.rows import Rows
 
-# In place of a part: a field beside a chat's turns that holds its options, or other content.
-OPTION, FIELD = -2, -3
+# In place of a part, for other fields than the content: options, workings, and any other prose.
+OPTION, WORKING, FIELD = -2, -3, -4
+WORKINGS = (*layouts.TURN_CONTEXT, *layouts.ANSWERS, "_shape", "test", "tests", "answers")
+# Five words, or eight bytes of a script that has no spaces.
+PROSE = r"(?:\S+\s+){4}\S|[^\x00-\x7f]{8}"
 QUOTED_CHARACTERS = 300
 
 
@@ -39,24 +42,31 @@ class Texts:
     tokens: Tokens
     owners: Array
     parts: Array
+    is_chat: Array
 
     @classmethod
     def of(cls, rows: Rows) -> "Texts":
-        content = rows.content
-        own = cls(
-            len(rows), content.texts, unhyphenated(rows.tokens), content.owners, content.parts
-        )
-        fields = list(_fields(rows))
-        if not fields:
-            return own
+        content, tokens = rows.content, unhyphenated(rows.tokens)
+        own = cls(len(rows), content.texts, tokens, content.owners, content.parts, content.is_chat)
+        return own.with_fields(list(_fields(rows)))
+
+    def with_fields(self, fields: Sequence[tuple[pa.Array, Array, Array]]) -> "Texts":
+        """With more texts, each given with its row and its part."""
+        if not any(len(owners) for _, owners, _ in fields):
+            return self
         texts, owners, parts = zip(*fields, strict=True)
-        more = unhyphenated(tokenize(pa.concat_arrays(texts)))
+        own, more = self.tokens, unhyphenated(tokenize(pa.concat_arrays(texts)))
         tokens = Tokens(
-            frozen(np.concatenate([own.tokens.hashes, more.hashes])),
-            frozen(np.concatenate([own.tokens.offsets, more.offsets[1:] + own.tokens.offsets[-1]])),
+            frozen(np.concatenate([own.hashes, more.hashes])),
+            frozen(np.concatenate([own.offsets, more.offsets[1:] + own.offsets[-1]])),
         )
-        owners, parts = np.concatenate([own.owners, *owners]), np.concatenate([own.parts, *parts])
-        return cls(own.rows, pa.concat_arrays([own.texts, *texts]), tokens, owners, parts)
+        return replace(
+            self,
+            texts=pa.concat_arrays([self.texts, *texts]),
+            tokens=tokens,
+            owners=np.concatenate([self.owners, *owners]),
+            parts=np.concatenate([self.parts, *parts]),
+        )
 
     @cached_property
     def sizes(self) -> Array:
@@ -133,16 +143,29 @@ def _shortened(raw: bytes) -> str:
     return text[:QUOTED_CHARACTERS].strip() + "…" * (len(text) > QUOTED_CHARACTERS)
 
 
-def _fields(rows: Rows) -> Sequence[tuple[pa.Array, Array, Array]]:
-    """The texts of content fields that are not turns: options, passages, reasoning."""
-    found = []
-    names = [name for name in rows.batch.schema.names if layouts.folded(name) in layouts.CONTEXT]
-    for view, places in views_of(rows.batch, rows.options)[0].items() if names else ():
-        taken = {columns.find(rows.batch.schema, name) for name in view.layout.fields}
-        for name in (name for name in names if name not in taken):
-            part = OPTION if layouts.folded(name) in layouts.OPTIONS else FIELD
-            if part == OPTION or not view.layout.text:
-                for values, owners in leaves(rows.batch[name].take(places), places):
-                    if values.type != pa.binary():
-                        found.append((values.cast(pa.string()), owners, np.full(len(owners), part)))
-    return found
+def _fields(rows: Rows) -> Iterator[tuple[pa.Array, Array, Array]]:
+    batch = rows.batch
+    for view, places in views_of(batch, rows.options)[0].items():
+        taken = {columns.find(batch.schema, name) for name in view.layout.fields}
+        taken |= set(chats.COLUMNS if view.stored else ())
+        for name in (name for name in batch.schema.names if name not in taken):
+            own = batch[name] if len(places) == len(batch) else batch[name].take(places)
+            for values, owners in leaves(own, places):
+                yield from _field(layouts.folded(name), values, owners)
+
+
+def _field(name: str, values: pa.Array, owners: Array) -> Iterator[tuple[pa.Array, Array, Array]]:
+    part = OPTION if name in layouts.OPTIONS else WORKING if name in WORKINGS else FIELD
+    if part == OPTION and values.type != pa.binary():
+        values, owners = json_text.members(values.cast(pa.string()), owners)
+    elif values.type != pa.string():
+        return
+    elif name == "_shape":
+        # It holds what a turn has beside its content, such as its reasoning.
+        chosen = as_numpy(pc.match_substring(values, '"media"'))
+        values, owners = values.filter(chosen), owners[chosen]
+    else:
+        chosen = matching(values, PROSE)
+        values, owners = values.filter(chosen), owners[chosen]
+    # A nested value is stored as JSON text, where a line break would join two words.
+    yield pc.replace_substring_regex(values, r'\\[nrt"]', " "), owners, np.full(len(owners), part)

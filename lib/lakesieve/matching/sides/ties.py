@@ -24,8 +24,9 @@ from lakesieve.stages.workspace import Workspace
 
 # A row whose tie is null was not compared with every candidate.
 TIES = pa.schema({"_row": pa.int64(), "tie": pa.int64()})
-# Prompts are similar by the shingles that fewer rows than this share, the rest being a template.
-TEMPLATE_ROWS, OWN_SIMILARITY = 10, 0.5
+# Prompts are similar by what is no template: text that a fifth of the rows share, within these
+# bounds. Fewer could be variants of one question.
+TEMPLATE_PROMPTS, OWN_SIMILARITY = (10, 100), 0.5
 
 
 def as_ties(hashes: Array) -> Array:
@@ -45,17 +46,18 @@ def ties(
     if groups.rows:
         workspace.announce("comparing similar rows")
         pieces = bounded(groups.frame, rows, bands, limit, workspace)
-        kernel = partial(_cluster_ties, threshold, prompts)
+        many = int(np.clip((workspace.rows + workspace.held_rows) // 5, *TEMPLATE_PROMPTS))
+        kernel = partial(_cluster_ties, threshold, many if prompts else None)
         found = found.union(compared(rows, pieces, kernel, TIES, workspace).frame)
     return workspace.stash(found).frame
 
 
-def _cluster_ties(threshold: float, prompts: bool, table: pa.Table) -> Batches:
+def _cluster_ties(threshold: float, many: int | None, table: pa.Table) -> Batches:
     (sets, order), groups = ranked_sets(table), as_numpy(table["_group"])
     rows, starts = as_numpy(table["_row"]), group_starts(order, groups)
     found = [clusters(sets, order, starts, threshold, as_numpy(table["leeway"]))]
-    if prompts and np.diff(sets.bounds).reshape(-1, PARTS)[:, PROMPT + 1 :].any():
-        own, unlimited = _own_prompts(sets, groups), frozen(np.full(len(rows), UNLIMITED))
+    if many and np.diff(sets.bounds).reshape(-1, PARTS)[:, PROMPT + 1 :].any():
+        own, unlimited = _own_prompts(sets, groups, many), frozen(np.full(len(rows), UNLIMITED))
         found.append(clusters(own, order, starts, min(threshold, OWN_SIMILARITY), unlimited))
     missed = as_numpy(table["_cut"])
     for kind, (leaders, gave_up) in enumerate(found):
@@ -64,14 +66,18 @@ def _cluster_ties(threshold: float, prompts: bool, table: pa.Table) -> Batches:
     yield pa.record_batch([rows[missed], pa.nulls(missed.sum(), pa.int64())], schema=TIES)
 
 
-def _own_prompts(sets: Sets, groups: Array) -> Sets:
+def _own_prompts(sets: Sets, groups: Array, many: int) -> Sets:
     """Each row's prompt without its template. One that is all template is like no other."""
     each, sizes = np.arange(len(groups)), np.diff(sets.bounds)
     asked = sets.members[np.repeat(np.arange(len(sizes)) % PARTS == PROMPT, sizes)]
     sizes = sizes[PROMPT::PARTS]
     owners = np.repeat(each, sizes)
     in_group = frozen(mixed(asked + groups[owners].view(np.uint64)))
-    is_own = holders(in_group, offsets_of(sizes)) < TEMPLATE_ROWS
+    # A prompt that has many answers counts once.
+    wholes = np.zeros(len(each), np.uint64)
+    np.add.at(wholes, owners, in_group)
+    _, firsts, twins = np.unique(wholes, return_index=True, return_inverse=True)
+    is_own = _sharers(in_group, offsets_of(sizes), firsts[twins]) < many
     counts = np.zeros((len(each), PARTS), np.int64)
     counts[:, PROMPT] = np.bincount(owners[is_own], minlength=len(each))
     bare = counts[:, PROMPT] == 0
@@ -79,3 +85,12 @@ def _own_prompts(sets: Sets, groups: Array) -> Sets:
     members = np.insert(asked[is_own], places, mixed(each[bare].astype(np.uint64)))
     counts[bare, PROMPT] = 1
     return Sets(frozen(members), offsets_of(counts.ravel()))
+
+
+def _sharers(values: Array, offsets: Array, twins: Array) -> Array:
+    """How many rows hold each value, where a row and its twins are one."""
+    order = np.argsort(np.repeat(twins, np.diff(offsets)), kind="stable")
+    merged = offsets_of(np.bincount(twins, np.diff(offsets)).astype(np.int64))
+    counts = np.empty(len(values), np.int32)
+    counts[order] = holders(frozen(values[order]), merged)
+    return counts
