@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ import pyarrow.json
 from corpus import write_corpus
 from deltalake import DeltaTable
 from lakesieve.engine import spark
+from tables import write_orders
 
 ROOT = Path(__file__).resolve().parents[1]
 WORK = ROOT / "build" / "bench"
@@ -86,44 +88,42 @@ def submit(*arguments: object) -> list[object]:
     ]
 
 
-def spark_dedup(source: Path) -> list[object]:
-    return submit(ROOT / "jobs" / "run_dedup.py", source, "--out", OUT)
+def spark_job(job: str, *flags: object) -> Command:
+    return lambda source: submit(ROOT / "jobs" / f"run_{job}.py", source, "--out", OUT, *flags)
 
 
-def spark_ml(source: Path) -> list[object]:
-    return submit(PEERS / "spark_minhash.py", source, OUT)
+def spark_peer(script: str) -> Command:
+    return lambda source: submit(PEERS / script, source, OUT)
+
+
+def corpus(name: str, megabytes: float, words: int = 400) -> Callable[[], Path]:
+    return partial(write_corpus, WORK / name, megabytes, words)
 
 
 @dataclass(frozen=True)
 class Case:
-    file: str
-    megabytes: float
-    words: int
+    source: Callable[[], Path]
     # The last tool is the one that the others are compared with.
     tools: dict[str, Command]
     # A peer that is too slow for the whole file gets this much of it, and speeds are compared.
     peer_megabytes: float | None = None
 
 
+DOCUMENTS = corpus("documents.jsonl", 1000)
+DAFT = {"dedup": cli("dedup"), "Daft": peer("daft_minhash.py")}
+CONTRACT = ("--contract", ROOT / "benchmarks" / "orders.yaml")
 CASES = {
-    "parquet": Case(
-        "documents.parquet", 1000, 400, {"dedup": cli("dedup"), "Daft": peer("daft_minhash.py")}
+    "parquet": Case(corpus("documents.parquet", 1000), DAFT),
+    "jsonl": Case(DOCUMENTS, DAFT),
+    "spark": Case(
+        corpus("quarter.jsonl", 250),
+        {"dedup": spark_job("dedup"), "MinHashLSH": spark_peer("spark_minhash.py")},
     ),
-    "jsonl": Case(
-        "documents.jsonl", 1000, 400, {"dedup": cli("dedup"), "Daft": peer("daft_minhash.py")}
-    ),
-    "spark": Case("quarter.jsonl", 250, 400, {"dedup": spark_dedup, "MinHashLSH": spark_ml}),
     "curate": Case(
-        "documents.jsonl",
-        1000,
-        400,
-        {"curate": cli("curate"), "datatrove": peer("datatrove_curate.py")},
-        15,
+        DOCUMENTS, {"curate": cli("curate"), "datatrove": peer("datatrove_curate.py")}, 15
     ),
     "leakage": Case(
-        "documents.jsonl",
-        1000,
-        400,
+        DOCUMENTS,
         {
             "leakage": cli("leakage", *(f"--against={path}" for path in REFERENCES)),
             "dedup": cli("dedup"),
@@ -132,13 +132,23 @@ CASES = {
         30,
     ),
     **{
-        f"append-{job}": Case("documents.jsonl", 1000, 400, {"1%": appending(job), job: cli(job)})
+        f"append-{job}": Case(DOCUMENTS, {"1%": appending(job), job: cli(job)})
         for job in ("dedup", "curate")
     },
-    "split": Case("documents.jsonl", 1000, 400, {"split": cli("split")}),
-    "chats": Case("chats.jsonl", 250, 400, {"curate": cli("curate")}),
-    "chinese": Case("chinese.jsonl", 250, 400, {"curate": cli("curate")}),
-    "small": Case("small.jsonl", 0.96, 150, {"curate": cli("curate"), "Python": python_api}),
+    "split": Case(DOCUMENTS, {"split": cli("split")}),
+    "gate": Case(
+        partial(write_orders, WORK / "orders.parquet"),
+        {
+            "gate": cli("gate", *CONTRACT),
+            "gate on Spark": spark_job("gate", *CONTRACT),
+            "Great Expectations": spark_peer("gx_gate.py"),
+        },
+    ),
+    "chats": Case(corpus("chats.jsonl", 250), {"curate": cli("curate")}),
+    "chinese": Case(corpus("chinese.jsonl", 250), {"curate": cli("curate")}),
+    "small": Case(
+        corpus("small.jsonl", 0.96, 150), {"curate": cli("curate"), "Python": python_api}
+    ),
 }
 
 
@@ -215,13 +225,10 @@ def main() -> None:
     print("| Case | Tool | Seconds | MB/s | Speed-up | GB | Rows kept | Planted copies left |")
     print("|---|---|---|---|---|---|---|---|")
     for name in options.cases or CASES:
-        case = CASES[name]
         if name == "leakage" and not all(path.exists() for path in REFERENCES):
             print(f"| {name} | skipped: TEST_SETS must name a folder with GSM8K and HumanEval |")
             continue
-        source = options.corpus or elsewhere(
-            write_corpus, WORK / case.file, case.megabytes, case.words
-        )
+        source = options.corpus or elsewhere(CASES[name].source)
         run_case(name, source, options.repeats)
         shutil.rmtree(WORK / "append", ignore_errors=True)
         sys.stdout.flush()

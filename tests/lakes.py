@@ -34,6 +34,17 @@ def documents(*texts):
     return [{"text": text} for text in texts]
 
 
+def odcs(*properties, version="1.0.0", sla=(), **table):
+    heading = {"apiVersion": "v3.1.0", "kind": "DataContract", "id": "orders", "version": version}
+    schema = [{"name": "orders", "properties": list(properties), **table}]
+    return heading | {"schema": schema, "slaProperties": list(sla)}
+
+
+def field(name, kind=None, options=None, **more):
+    typed = {"logicalType": kind} if kind else {}
+    return {"name": name, **typed, **({"logicalTypeOptions": options} if options else {}), **more}
+
+
 def cli(*arguments, **options):
     command = [sys.executable, "-m", "lakesieve", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
@@ -71,9 +82,18 @@ class Run:
     def metrics(self, check):
         return self.summary["checks"][check]["metrics"]
 
+    @property
+    def broken(self):
+        """The rules that each record broke, by its number."""
+        rules = {}
+        for record, reason, _ in self.found("drop"):
+            rules.setdefault(record, []).append(reason)
+        return rules
+
     def found(self, action):
         """(record number, reason, related record number) of each finding."""
-        numbers = {row["_id"]: number(row) for row in self.data + self.table("quarantine")}
+        kept = self.data if self.summary["published"] else []
+        numbers = {row["_id"]: number(row) for row in kept + self.table("quarantine")}
         findings = [row for row in self.table("findings") if row["action"] == action]
         return sorted(
             (numbers[f["_id"]], f["reason"], numbers.get(f["related_id"])) for f in findings
@@ -110,6 +130,11 @@ class Lakes:
 
     def split(self, source, out=None, **options):
         return self.run("split", source, out, **options)
+
+    def gate(self, source, contract, out=None, **options):
+        if not isinstance(contract, Path):
+            contract = self.file(json.dumps(contract), f"contract-{next(self.numbers)}.json")
+        return self.run("gate", source, out, contract=contract, **options)
 
     def dedup(self, source, out=None, **options):
         return self.run("dedup", source, out, **options)

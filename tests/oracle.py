@@ -1,5 +1,6 @@
 """Similarity by the plainest means, from the manual and none of the product's code."""
 
+import hashlib
 import random
 import re
 from collections import defaultdict
@@ -67,3 +68,7 @@ def families(seed, count):
         texts += [("" if chinese else " ").join(member) for member in family]
     rng.shuffle(texts)
     return texts
+
+
+def sha256(path):
+    return hashlib.sha256(path.read_bytes()).hexdigest()

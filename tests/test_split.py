@@ -156,7 +156,7 @@ def test_appends_that_could_leak_are_refused(lakes):
     lakes.split(rows_of(20, user=str), "lake", group="user")
     with pytest.raises(InputError, match="sketched with group user, not unset"):
         lakes.split(rows_of(5, 20), "lake", append=True)
-    with pytest.raises(InputError, match="written by split"):
+    with pytest.raises(InputError, match="written with `split`"):
         lakes.dedup(rows_of(5, 20), "lake", append=True)
 
 

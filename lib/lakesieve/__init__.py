@@ -4,13 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from lakesieve.collector import rarely_collecting
-from lakesieve.errors import InputError
+from lakesieve.errors import GateError, InputError
 
 if TYPE_CHECKING:
-    from lakesieve.jobs.api import curate, dedup, leakage, split
+    from lakesieve.jobs.api import curate, dedup, gate, leakage, split
+    from lakesieve.jobs.guard import Guard
     from lakesieve.jobs.result import Result
 
-__all__ = ["InputError", "Result", "curate", "dedup", "leakage", "split"]
+__all__ = [
+    "GateError",
+    "Guard",
+    "InputError",
+    "Result",
+    "curate",
+    "dedup",
+    "gate",
+    "leakage",
+    "split",
+]
 
 
 def __getattr__(name: str) -> Any:
@@ -18,4 +29,6 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'lakesieve' has no attribute {name!r}")
     with rarely_collecting():
-        return getattr(import_module("lakesieve.jobs.api"), name)
+        return getattr(
+            import_module(f"lakesieve.jobs.{'guard' if name == 'Guard' else 'api'}"), name
+        )

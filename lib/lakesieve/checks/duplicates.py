@@ -63,6 +63,9 @@ class Duplicates(Check, Sketching):
             raise ValueError("keep 'best' and keep_by (--keep-by COL) go together")
         return self
 
+    def reasons(self) -> Sequence[str]:
+        return "exact_duplicate", "near_duplicate", "different_answer", "different_label"
+
     def needed_columns(self) -> Sequence[str]:
         return [self.keep_by] if self.keep_by else []
 

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from lakesieve.engine import parts
 from lakesieve.errors import InputError
-from lakesieve.matching.leaks.findings import LATE, NO_TIME, SHARED_GROUP
+from lakesieve.matching.leaks.findings import LATE, NO_TIME, PRIORITY, SHARED_GROUP
 from lakesieve.matching.leaks.index import Index
 from lakesieve.matching.leaks.reasons import DOUBTFUL, SURE, Bars
 from lakesieve.matching.leaks.references import ITEMS, Indexed, ItemKeys, indexed
@@ -60,6 +60,9 @@ class Leakage(Check, FitStage):
 
     def is_on(self) -> bool:
         return bool(self.against or self.cutoff)
+
+    def reasons(self) -> Sequence[str]:
+        return PRIORITY
 
     def fitted(self, read: SideReader, workspace: Workspace) -> Stage:
         options, references = workspace.options, list(dict.fromkeys(self.against))

@@ -82,6 +82,9 @@ class Redact(Check, RowStage, Scrubber):
     def finder(self) -> Finder:
         return Finder(self.kinds, self.patterns)
 
+    def reasons(self) -> Sequence[str]:
+        return [*self.kinds, *self.patterns]
+
     def policy(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude={"enabled"})
 

@@ -38,6 +38,7 @@ class Split(Check, Sketching):
     same one. Only the `split` job runs it."""
 
     name = "split"
+    guarding_flag = "`split`"
     test: float = Field(0.1, gt=0, lt=1, description="The share of the rows to test on.")
     validation: float = Field(0, ge=0, lt=1, description="The share to validate on.")
     seed: int = Field(0, description="Another number gives another split.")
@@ -142,7 +143,7 @@ class Split(Check, Sketching):
                 held.update(dict(workspace.held.groupBy(self.column).count().collect()))
             if workspace.held_rows and (not held or held.keys() - set(SIDES)):
                 raise InputError("the lake has rows with no side: give `split` a new --out")
-        earlier = workspace.held_checks.get(self.name, {}).get("details", {})
+        earlier = workspace.earlier_checks.get(self.name, {}).get("details", {}) if held else {}
         stored = earlier.get("cutoffs", {})
         cuts = {side: times.cutoff(time, workspace.options) or 0 for side, time in stored.items()}
         if TEST in cuts and cutoff not in (None, cuts[TEST]):

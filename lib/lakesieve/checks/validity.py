@@ -1,5 +1,7 @@
 """Records that cannot be read or hold nothing."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow.compute as pc
 from pydantic import Field
@@ -31,7 +33,12 @@ class Validity(Check, RowStage):
         True, description="Drop blank documents and chats with a blank answer (`curate`)."
     )
 
+    def reasons(self) -> Sequence[str]:
+        return EMPTY_REASONS * self.drop_empty
+
     def apply(self, rows: Rows) -> tuple[Rows, list[Flag]]:
+        if rows.options.as_is and not self.drop_empty:
+            return rows, []
         content = rows.content
         found = {row: (e.reason, e.detail) for row, e in content.problems.items()}
         sizes = as_numpy(pc.binary_length(content.texts).fill_null(0))

@@ -5,7 +5,8 @@ from typing import Any
 import typer
 
 import lakesieve
-from lakesieve.cli.options import GROUPS, KEEPING, REFERENCES, SIDES, THRESHOLD, signature
+from lakesieve.cli import contract
+from lakesieve.cli.options import CONTRACT, GROUPS, KEEPING, REFERENCES, SIDES, THRESHOLD, signature
 from lakesieve.cli.output import show
 
 app = typer.Typer(
@@ -35,7 +36,7 @@ add_job(
     "curate",
     "Redact, clean, filter, decontaminate and deduplicate: the main job.",
     "chats.jsonl --out lake --against test.jsonl",
-    *(REFERENCES, GROUPS, THRESHOLD, KEEPING),
+    *(REFERENCES, CONTRACT, GROUPS, THRESHOLD, KEEPING),
 )
 add_job(
     "dedup",
@@ -55,3 +56,10 @@ add_job(
     "lake --out splits --group user --test 0.1",
     *(SIDES, GROUPS, THRESHOLD),
 )
+add_job(
+    "gate",
+    "Publish the rows that meet a contract, as they are, or none.",
+    "orders.csv --out lake --contract orders.yaml",
+    *(CONTRACT, REFERENCES),
+)
+app.add_typer(contract.app, name="contract")

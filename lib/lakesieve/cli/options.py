@@ -57,6 +57,11 @@ GROUPS = {
     "cutoff": _value(str, "TIME", "Later rows leak, or in a split are for testing."),
     "timezone": _value(str, "ZONE", "Of times that state none, such as UTC or Asia/Shanghai."),
 }
+CONTRACT = {
+    "contract": _value(Path, "FILE", "ODCS, JSON Schema or a Great Expectations suite."),
+    "table": _value(str, "NAME", "Which table, if the contract describes several."),
+    "tolerance": _value(float, "0", "The share of rows that may break a rule which states none."),
+}
 SIDES = {
     "test": _value(float, "0.1", "The share of the rows to test on."),
     "validation": _value(float, "0", "The share to validate on."),

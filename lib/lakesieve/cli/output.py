@@ -22,7 +22,10 @@ def show(summary: dict[str, Any], lake: Path, as_json: bool) -> None:
 
 def table(summary: dict[str, Any], lake: Path) -> str:
     lines = _row_counts(summary) + _check_counts(summary["checks"])
-    counts = [f"{name:<26}{'' if n is None else format(n, ','):>12}".rstrip() for name, n in lines]
+    width = max(26, *(len(name) for name, count in lines if count is not None))
+    counts = [
+        f"{name:<{width}}{'' if n is None else format(n, ','):>12}".rstrip() for name, n in lines
+    ]
     outcome = f"published to {lake / 'data'}" if summary["published"] else "nothing was published"
     if summary["audit"]:
         outcome = f"findings are in {lake / 'findings'}"
@@ -39,8 +42,14 @@ def _row_counts(summary: dict[str, Any]) -> Lines:
         found = [finding for finding in summary["findings"] if finding["action"] == action]
         if action == "drop" or found:
             lines.append((heading, rows["quarantined"] if action == "drop" else None))
-        lines += [(f"  {own['reason'].replace('_', ' ')}", own["rows"]) for own in found]
+        lines += [(f"  {_in_words(own)}", own["rows"]) for own in found]
     return lines
+
+
+def _in_words(finding: dict[str, Any]) -> str:
+    """A contract's rules go by their own names."""
+    reason: str = finding["reason"]
+    return reason if finding["check"] == "contract" else reason.replace("_", " ")
 
 
 def _check_counts(checks: dict[str, Any]) -> Lines:

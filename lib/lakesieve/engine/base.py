@@ -93,7 +93,7 @@ class Engine(ABC):
         return None
 
     def commit(self, written: Written, commit: Commit) -> None:
-        delta_log.commit_files(written, commit)
+        (delta_log.commit_copy if commit.is_foreign else delta_log.commit_files)(written, commit)
 
     def tasks_done(self) -> float | None:
         """The share of the running step that is finished, where that is known."""

@@ -2,13 +2,23 @@
 
 import json
 import shutil
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from deltalake import CommitProperties, DeltaTable, Schema, TableFeatures, Transaction
+import pyarrow.parquet as pq
+from deltalake import (
+    CommitProperties,
+    DeltaTable,
+    Schema,
+    TableFeatures,
+    Transaction,
+    write_deltalake,
+)
 from deltalake.exceptions import DeltaError
 from deltalake.transaction import AddAction, create_table_with_add_actions
 
@@ -27,6 +37,11 @@ class Commit:
     overwrite: bool
     # Counts the table's commits by lakesieve. Unlike history, it survives the log's clean-up.
     serial: int
+    writer: str = APP_ID
+    # More to record in the commit.
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    # Whether the table is a user's own, whose columns and properties are not ours to change.
+    is_foreign: bool = False
 
     @property
     def properties(self) -> dict[str, str]:
@@ -35,7 +50,12 @@ class Commit:
 
     @property
     def note(self) -> str:
-        return json.dumps({"run_id": self.run_id})
+        return json.dumps({"run_id": self.run_id, **self.facts})
+
+    @property
+    def marks(self) -> CommitProperties:
+        transaction = Transaction(self.writer, self.serial)
+        return CommitProperties({"userMetadata": self.note}, app_transactions=[transaction])
 
 
 def exists(table: Path) -> bool:
@@ -66,8 +86,8 @@ def schema_of(table: Path) -> pa.Schema:
     )
 
 
-def serial_of(table: Path) -> int:
-    return (load(table).transaction_version(APP_ID) or 0) if exists(table) else 0
+def serial_of(table: Path, writer: str = APP_ID) -> int:
+    return (load(table).transaction_version(writer) or 0) if exists(table) else 0
 
 
 def row_count(loaded: DeltaTable) -> int:
@@ -101,17 +121,13 @@ def commit_files(written: Written, commit: Commit) -> None:
     home = Path(shutil.move(written.folder, run_folder(commit.table, commit.run_id)))
     actions = [_add_action(file) for file in parquet_files(home)]
     delta_schema = Schema.from_arrow(written.schema)
-    properties = CommitProperties(
-        custom_metadata={"userMetadata": commit.note},
-        app_transactions=[Transaction(APP_ID, commit.serial)],
-    )
     if not exists(commit.table):
         create_table_with_add_actions(
             commit.table.as_uri(),
             delta_schema,
             actions,
             configuration=commit.properties,
-            commit_properties=properties,
+            commit_properties=commit.marks,
         )
         return
     table = load(commit.table)
@@ -124,7 +140,20 @@ def commit_files(written: Written, commit: Commit) -> None:
     if added and not commit.overwrite:
         table.alter.add_columns(added)
     mode = "overwrite" if commit.overwrite else "append"
-    table.create_write_transaction([*actions], mode, delta_schema, commit_properties=properties)
+    table.create_write_transaction([*actions], mode, delta_schema, commit_properties=commit.marks)
+
+
+def commit_copy(written: Written, commit: Commit) -> None:
+    """Have `deltalake` write the rows anew, with the table's partitions, checks and statistics."""
+    files = (pq.ParquetFile(pa.OSFile(str(file))) for file in parquet_files(written.folder))
+    batches = (batch.cast(written.schema) for file in files for batch in file.iter_batches())
+    rows = pa.RecordBatchReader.from_batches(written.schema, batches)
+    mode: Any = "overwrite" if commit.overwrite else "append"
+    # Merging fills in the columns that the rows lack. They have none that the table lacks.
+    merging: Any = "merge" if exists(commit.table) else None
+    write_deltalake(
+        commit.table.as_uri(), rows, mode=mode, schema_mode=merging, commit_properties=commit.marks
+    )
 
 
 def _add_action(file: Path) -> AddAction:

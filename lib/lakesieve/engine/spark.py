@@ -146,16 +146,22 @@ class SparkEngine(Engine):
         """delta-spark can only commit files that it writes itself, which means a copy."""
         size = sum(file.stat().st_size for file in parts.parquet_files(written.folder))
         avoid_copy = size > COPIED_BYTES or any(map(_needs_mapping, written.schema))
-        if (avoid_copy or not self.has_delta) and delta_log.accepts_files(commit.table):
+        if commit.is_foreign:
+            without_spark = not self.has_delta
+        else:
+            without_spark = (avoid_copy or not self.has_delta) and delta_log.accepts_files(
+                commit.table
+            )
+        if without_spark:
             super().commit(written, commit)
             return
         writer = self.read(written).write.format("delta")
         writer = writer.options(
-            userMetadata=commit.note, txnAppId=delta_log.APP_ID, txnVersion=commit.serial
+            userMetadata=commit.note, txnAppId=commit.writer, txnVersion=commit.serial
         )
-        if not delta_log.exists(commit.table):
-            writer = writer.options(**commit.properties)
-        writer = writer.option("overwriteSchema" if commit.overwrite else "mergeSchema", "true")
+        if not commit.is_foreign:
+            writer = writer.options(**{} if delta_log.exists(commit.table) else commit.properties)
+            writer = writer.option("overwriteSchema" if commit.overwrite else "mergeSchema", "true")
         writer.mode("overwrite" if commit.overwrite else "append").save(str(commit.table))
 
 

@@ -2,15 +2,12 @@
 
 from typing import Any
 
-import pyarrow as pa
-
 from lakesieve.engine import delta_log
 from lakesieve.errors import InputError
-from lakesieve.jobs.inputs import Inputs, TableInput
+from lakesieve.jobs.inputs import Inputs
 from lakesieve.jobs.job import Job
 from lakesieve.lake.folder import Lake
 from lakesieve.lake.tables import DATA
-from lakesieve.records import columns
 from lakesieve.records.layouts import folded
 
 UNNAMED = "(a DataFrame or another writer)"
@@ -20,7 +17,7 @@ ADDING_OPERATIONS = {"WRITE", "MERGE", "STREAMING UPDATE", "COPY INTO", "RESTORE
 def sources_after(lake: Lake, inputs: Inputs, job: Job) -> list[str]:
     """The sources whose rows `data` will hold. Refuses a run that would lose another's rows."""
     own, settings = [source.name or UNNAMED for source in inputs.sources], job.settings
-    if job.audit or settings.replace or not delta_log.exists(lake.table(DATA)):
+    if job.audit or job.target or settings.replace or not delta_log.exists(lake.table(DATA)):
         return own
     last = lake.last_published()
     is_ours = last and not lake.operations_since(last["run_id"]) & ADDING_OPERATIONS
@@ -45,11 +42,12 @@ def sources_after(lake: Lake, inputs: Inputs, job: Job) -> list[str]:
 
 def _require_guards(lake: Lake, earlier: dict[str, Any], job: Job) -> None:
     running = {check.name for check in job.checks if check.stages()}
-    for check in job.settings.checks():
+    for check in [*job.settings.checks(), job.settings.split]:
         was_on = earlier.get(check.name, {}).get("status", "skipped") != "skipped"
         if check.guarding_flag and was_on and check.name not in running:
             raise InputError(
-                f"{lake.path} was written with {check.guarding_flag}: append with it too"
+                f"{lake.path} was written with {check.guarding_flag}: "
+                "append with it too, or give --out a new folder"
             )
 
 
@@ -71,13 +69,3 @@ def _unlike(held: Any, policy: Any) -> str:
         return "rows that are not redacted"
     how = " with other settings" if policy else ", and this run does not redact"
     return f"rows that are redacted{how}"
-
-
-def require_same_types(held: TableInput, schema: pa.Schema) -> None:
-    for field in held.form.schema:
-        if field.name not in columns.RESERVED and schema.field(field.name).type != field.type:
-            raise InputError(
-                f"cannot append: column {field.name!r} is {field.type} in the lake "
-                f"and {schema.field(field.name).type} in the new rows; "
-                "curate all the sources together with --replace"
-            )

@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame
 from lakesieve.errors import InputError
 from lakesieve.jobs import settings
 from lakesieve.jobs.inputs import Source
-from lakesieve.jobs.job import Job
+from lakesieve.jobs.job import Job, Target
 from lakesieve.jobs.result import Result
 from lakesieve.jobs.runner import run_job
 
@@ -48,6 +48,9 @@ class Options(TypedDict, total=False):
     against: Source | Sequence[Source | Mapping[str, Any]] | None
     against_text: str | Sequence[str] | None
     against_encoding: str | None
+    contract: str | os.PathLike[str] | None
+    table: str | None
+    tolerance: float | None
     cutoff: str | date | None
     test: float | None
     validation: float | None
@@ -68,6 +71,7 @@ class Options(TypedDict, total=False):
     validity: Mapping[str, Any]
     duplicates: Mapping[str, Any]
     lengths: Mapping[str, Any]
+    balance: Mapping[str, Any]
     leakage: Mapping[str, Any]
     split: Mapping[str, Any]
 
@@ -88,7 +92,7 @@ def curate(
     own, frames = _settings(config, options)
     if own.time and not own.leakage.is_on():
         raise InputError("--time needs --cutoff or --against")
-    return _run(Job("curate", own.checks(), own, frames=frames), source, out, spark)
+    return run(Job("curate", own.checks(), own, frames=frames), source, out, spark)
 
 
 def dedup(
@@ -101,7 +105,7 @@ def dedup(
 ) -> Result:
     """Like `curate`, but remove only duplicates and unreadable records, and edit no text."""
     own = _keeping_blanks(_settings(config, options)[0])
-    return _run(Job("dedup", [own.validity, own.duplicates], own), source, out, spark)
+    return run(Job("dedup", [own.validity, own.duplicates], own), source, out, spark)
 
 
 def leakage(
@@ -119,7 +123,7 @@ def leakage(
         raise InputError("give --against REF, or --time COL and --cutoff TIME")
     own = _keeping_blanks(own)
     checks = [own.html, own.redact, own.clean, own.validity, own.leakage]
-    return _run(Job("leakage", checks, own, audit=True, frames=frames), source, out, spark)
+    return run(Job("leakage", checks, own, audit=True, frames=frames), source, out, spark)
 
 
 def split(
@@ -132,11 +136,41 @@ def split(
 ) -> Result:
     """Publish the rows with a `split` column, so that no group, copy or prompt is on two sides."""
     own = _keeping_blanks(_settings(config, options)[0])
-    return _run(Job("split", [own.validity, own.split], own), source, out, spark)
+    return run(Job("split", [own.validity, own.split], own), source, out, spark)
+
+
+def gate(
+    source: Sources,
+    out: Folder | None = None,
+    *,
+    config: settings.Config = None,
+    spark: SparkSession | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Publish the rows that meet the `contract`, as they are, or none if too many do not."""
+    return run(gate_job({"config": config, **options}), source, out, spark)
+
+
+def gate_job(options: dict[str, Any], target: Target | None = None) -> Job:
+    """Other checks run only where the contract has a rule on their metrics, and remove nothing."""
+    own, frames = _settings(
+        options.get("config"), {k: v for k, v in options.items() if k != "config"}
+    )
+    if not own.contract.path:
+        raise InputError("give --contract FILE")
+    measured = own.contract.measured_checks() | ({"leakage"} if own.leakage.is_on() else set())
+    measured |= {"signals"} if measured & {"limits", "outliers", "retention"} else set()
+    own = own if own.validity.name in measured else _keeping_blanks(own)
+    checks = [
+        c
+        for c in own.checks()
+        if c.name in (*measured, "validity", "contract") and not getattr(c, "edits", False)
+    ]
+    return Job("gate", checks, own, False, frames, True, frozenset(measured), target)
 
 
 def _settings(
-    config: settings.Config, options: Options
+    config: settings.Config, options: Mapping[str, Any]
 ) -> tuple[settings.Settings, dict[str, DataFrame]]:
     """A DataFrame among the references goes by a name in the settings."""
     given = options.get("against")
@@ -160,7 +194,7 @@ def _keeping_blanks(own: settings.Settings) -> settings.Settings:
     )
 
 
-def _run(job: Job, source: Sources, out: Folder | None, spark: SparkSession | None) -> Result:
+def run(job: Job, source: Sources, out: Folder | None, spark: SparkSession | None) -> Result:
     if out is None:
         out = tempfile.mkdtemp(prefix="lakesieve-")
         atexit.register(shutil.rmtree, out, ignore_errors=True)

@@ -3,6 +3,7 @@
 import shlex
 import unicodedata
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -18,8 +19,7 @@ from lakesieve.jobs.job import Job
 from lakesieve.jobs.judging import STANDING
 from lakesieve.jobs.reading import Intake
 from lakesieve.lake.folder import Lake
-from lakesieve.lake.publish import Run
-from lakesieve.lake.tables import DATA, SKETCHES, Table
+from lakesieve.lake.tables import DATA, SKETCHES
 from lakesieve.records.layouts import folded
 from lakesieve.stages.kinds import Sketching, named_stages
 from lakesieve.stages.workspace import Workspace
@@ -33,50 +33,61 @@ HARMLESS_OPERATIONS = ("OPTIMIZE", "VACUUM", "SET TBLPROPERTIES", "DELETE", "REO
 class History:
     def __init__(self, job: Job, lake: Lake, workspace: Workspace) -> None:
         self.job, self.lake, self.workspace = job, lake, workspace
-        sketching = (own for own in named_stages(job.checks) if isinstance(own[1], Sketching))
-        self.check, stage = next(sketching, ("", None))
-        self.stage = stage if isinstance(stage, Sketching) else None
+        self.stages = {n: s for n, s in named_stages(job.checks) if isinstance(s, Sketching)}
+        self.path = job.target.path if job.target else lake.table(DATA)
+        last = lake.last_published(job.target and job.target.path) or {}
+        workspace.earlier_checks = last.get("checks", {})
         # The published rows, if the run appends to any, and whether their sketches can be used.
         self.table: TableInput | None = None
         self.is_sketched = False
-        if job.settings.append and not job.audit and delta_log.exists(lake.table(DATA)):
-            self._open()
+        if job.appends and delta_log.exists(self.path):
+            self.table = self._opened()
+            if stored := last.get("data", {}).get("sketches"):
+                self._require_same_settings(stored["settings"], last["job"])
+                operations = lake.operations_since(last["run_id"])
+                is_intact = all(own.startswith(HARMLESS_OPERATIONS) for own in operations)
+                self.is_sketched = is_intact and stored == self.described(0)
 
-    def _open(self) -> None:
-        path, workspace = self.lake.table(DATA), self.workspace
-        loaded = delta_log.load(path)
-        frame = workspace.workers.read_delta(path, loaded.version())
-        rows = table_input(str(path), loaded.version(), frame, self.job.options)
-        self.table = replace(rows, published=True)
+    def _opened(self) -> TableInput:
+        loaded, workspace = delta_log.load(self.path), self.workspace
+        frame = workspace.workers.read_delta(self.path, loaded.version())
         workspace.held, workspace.held_rows = frame, delta_log.row_count(loaded)
-        last = self.lake.last_published() or {}
-        workspace.held_checks = last.get("checks", {})
-        if self.stage and (stored := last.get("data", {}).get("sketches")):
-            self._require_same_settings(stored, last["job"])
-            self.is_sketched = (
-                stored["method"] == METHOD
-                and stored["serial"] == delta_log.serial_of(self.lake.table(SKETCHES))
-                and all(
-                    operation.startswith(HARMLESS_OPERATIONS)
-                    for operation in self.lake.operations_since(last["run_id"])
-                )
-            )
+        if self.job.target:
+            # It has no sketches, so what the stages need of it is read for every write.
+            needed = (n for n in frame.columns if any(s.reads(n) for s in self.stages.values()))
+            frame = frame.select(*map(quoted, needed))
+        rows = table_input(str(self.path), loaded.version(), frame, self.job.options)
+        return replace(rows, published=True)
 
-    def _settings(self) -> dict[str, Any]:
-        own = self.stage.sketch_settings(self.job.options) if self.stage else {}
-        return {k: [*map(folded, v)] if isinstance(v, tuple) else v for k, v in own.items()}
+    @property
+    def stores_sketches(self) -> bool:
+        return bool(self.stages) and not self.job.target
 
-    def _require_same_settings(self, stored: dict[str, Any], job: str) -> None:
+    def described(self, commits: int) -> dict[str, Any] | None:
+        """What a later append needs to know of the sketches, after so many more commits."""
+        serial = delta_log.serial_of(self.lake.table(SKETCHES)) + commits
+        own = {"serial": serial, "method": METHOD, "settings": self._settings()}
+        return own if self.stores_sketches else None
+
+    def _settings(self) -> dict[str, dict[str, Any]]:
+        return {
+            check: {
+                name: [*map(folded, value)] if isinstance(value, tuple) else value
+                for name, value in stage.sketch_settings(self.job.options).items()
+            }
+            for check, stage in self.stages.items()
+        }
+
+    def _require_same_settings(self, stored: dict[str, dict[str, Any]], job: str) -> None:
         path = shlex.quote(str(self.lake.path))
-        if stored["check"] != self.check:
-            raise InputError(f"{path} was written by {job}: append with {job}, or use a new --out")
-        for name, value in self._settings().items():
-            if (held := stored["settings"].get(name)) != value:
-                raise InputError(
-                    f"the lake was sketched with {name} {_shown(held)}, not {_shown(value)}: "
-                    f"append with the same, or first run `lakesieve {job} {path} --out {path} "
-                    "--replace` with the new setting"
-                )
+        for check, settings in self._settings().items():
+            for name, value in settings.items() if check in stored else ():
+                if (held := stored[check].get(name)) != value and self.stages[check].is_binding:
+                    raise InputError(
+                        f"the lake was sketched with {name} {_shown(held)}, not {_shown(value)}: "
+                        f"append with the same, or first run `lakesieve {job} {path} --out {path} "
+                        "--replace` with the new setting"
+                    )
 
     def recall(self, intake: Intake, carried: bool) -> None:
         """Read the published rows that the new ones may repeat: all, if there are no sketches."""
@@ -93,37 +104,26 @@ class History:
             # A row that another writer added may have no id to be found by.
             found = marked.where(F.col("_wanted_row").isNotNull() | F.col("_id").isNull())
             table = replace(table, frame=found.select(*map(quoted, table.frame.columns)))
-        workspace.announce("reading published rows")
-        intake.read(Inputs([table]))
+        if table.form.schema.names:
+            workspace.announce("reading published rows")
+            intake.read(Inputs([table]))
 
     def _related(self, rows: DataFrame) -> Written:
-        assert self.stage
         engine, path = self.workspace.engine, self.lake.table(SKETCHES)
         stored = engine.read_delta(path, delta_log.load(path).version())
-        own = self.stage.sketches(rows.where(STANDING), self.workspace)
-        key = F.explode("keys").alias("key")
+        own, key = self._sketches(rows.where(~F.col("_unread"))), F.explode("keys").alias("key")
         similar = own.select(key).distinct().join(stored.select("_id", key), "key").select("_id")
         known = rows.select("_id").join(stored.select("_id"), "_id")
         return engine.write(similar.union(known).distinct(), self.workspace.folder(), False)
 
+    def _sketches(self, rows: DataFrame) -> DataFrame:
+        return reduce(
+            DataFrame.union, (s.sketches(rows, self.workspace) for s in self.stages.values())
+        )
+
     def sketches_to_store(self, rows: DataFrame) -> DataFrame:
-        assert self.stage
         kept = rows.where(STANDING)
-        own = kept.where(~F.col("_published")) if self.is_sketched else kept
-        return self.stage.sketches(own, self.workspace)
-
-    def replaced_tables(self) -> list[Table]:
-        return [DATA] * (self.table is None) + [SKETCHES] * (not self.is_sketched)
-
-    def next_version(self, run: Run) -> dict[str, Any]:
-        """What a later append needs to know of the `data` that this run publishes."""
-        sketches = self.stage and {
-            "serial": run.next_commit(SKETCHES).serial,
-            "check": self.check,
-            "method": METHOD,
-            "settings": self._settings(),
-        }
-        return {"serial": run.next_commit(DATA).serial, "sketches": sketches}
+        return self._sketches(kept.where(~F.col("_published")) if self.is_sketched else kept)
 
 
 def _shown(value: Any) -> str:

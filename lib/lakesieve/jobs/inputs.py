@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from lakesieve.engine.base import Engine, arrow_schema
@@ -86,8 +87,8 @@ class Inputs:
     def described(self) -> list[dict[str, Any]]:
         return [source.described() for source in self.sources]
 
-    def schema_plan(self) -> SchemaPlan:
-        stated = [f for table in self.tables for f in table.form.schema]
+    def schema_plan(self, held: Iterable[pa.Field] = ()) -> SchemaPlan:
+        stated = [*held, *(f for table in self.tables for f in table.form.schema)]
         stated += [f for file in self.files for f in file.reader.fields()]
         kinds = [kind for file in self.files for kind in file.reader.kinds()]
         return SchemaPlan.of(stated, kinds)

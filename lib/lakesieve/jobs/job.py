@@ -2,12 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 
 from lakesieve.jobs.settings import Settings
 from lakesieve.records.options import Reading
 from lakesieve.stages.kinds import Check, Scrubber, named_stages, scrubber_of
+
+
+class Target(NamedTuple):
+    """A Delta table that takes the place of the lake's `data`."""
+
+    path: Path
+    append: bool
+    # Who writes, and the number of the write; by default the writer's next.
+    writer: str
+    serial: int | None = None
 
 
 @dataclass(frozen=True)
@@ -19,9 +31,19 @@ class Job:
     audit: bool = False
     # The DataFrames that stand where the settings name a reference.
     frames: Mapping[str, DataFrame] = field(default_factory=dict)
+    # Whether records are stored as they come, and the checks that then only measure.
+    as_is: bool = False
+    measuring: frozenset[str] = frozenset()
+    target: Target | None = None
+
+    @property
+    def appends(self) -> bool:
+        return self.target.append if self.target else self.settings.append and not self.audit
 
     @property
     def options(self) -> Reading:
+        if self.as_is:
+            return self.settings.unconverted()
         return self.settings.without_answers() if self.audit else self.settings
 
     @property

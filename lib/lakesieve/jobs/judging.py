@@ -1,8 +1,8 @@
 """The stages that need the whole table, and each check's verdict."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 
 from pyspark.sql import DataFrame
@@ -13,7 +13,7 @@ from lakesieve.jobs.job import Job
 from lakesieve.jobs.reading import Intake
 from lakesieve.lake.tables import FINDINGS
 from lakesieve.stages.kinds import (
-    Check,
+    READING_CHECK,
     Evidence,
     MatchStage,
     Measure,
@@ -33,19 +33,37 @@ class Judged:
     tables: dict[str, DataFrame]
     evidence: dict[str, Evidence]
 
-    def outcomes(self, checks: Sequence[Check]) -> dict[str, Outcome]:
-        return {
-            c.name: c.judge(self.evidence[c.name])
-            if c.stages()
-            else Outcome("skipped", {}, c.skipped_note)
-            for c in checks
-        }
+    def outcomes(self, job: Job, counts: Mapping[str, int]) -> dict[str, Outcome]:
+        figures: dict[str, float] = {f"rows.{name}": count for name, count in counts.items()}
+        outcomes = {}
+        for check in job.checks:
+            own = Outcome("skipped", {}, check.skipped_note)
+            if check.stages():
+                own = check.judge(replace(self.evidence[check.name], figures=figures))
+                metrics = dict.fromkeys(check.reasons(), 0.0) | own.metrics
+                figures |= {f"{check.name}.{name}": value for name, value in metrics.items()}
+            # A check that only measures leaves the verdict to the contract.
+            is_excused = own.status == "fail" and check.name in job.measuring
+            outcomes[check.name] = replace(own, status="warn") if is_excused else own
+        return outcomes
 
 
 def judge(job: Job, rows: DataFrame, intake: Intake) -> Judged:
     stages, workspace = intake.row_pass.stages, intake.workspace
     steps = [check.name for check in job.checks]
-    evidence = {name: Evidence(intake.input_rows, steps, job.audit) for name in steps}
+    # What reading removes is gone even where its check only measures.
+    reporting = set(steps) if job.audit else job.measuring - {READING_CHECK}
+    evidence = {
+        name: Evidence(
+            intake.input_rows,
+            steps,
+            name in reporting,
+            job.as_is,
+            workspace.earlier_checks.get(name, {}),
+            {},
+        )
+        for name in steps
+    }
     judged = Judged(rows, {FINDINGS.name: _flagged(rows)}, evidence)
     for name, stage in stages:
         if isinstance(stage, MatchStage):
@@ -65,8 +83,12 @@ def judge(job: Job, rows: DataFrame, intake: Intake) -> Judged:
         if isinstance(stage, Survey):
             evidence[name].state = stage.survey(own, workspace)
     findings = findings.where(F.col("action").isNotNull())
-    if job.audit:
-        findings = findings.where(F.col("action") != "edit").withColumn("action", F.lit("review"))
+    if reporting:
+        reports = F.col("check").isin(*reporting)
+        findings = findings.where(~reports | (F.col("action") != "edit"))
+        findings = findings.withColumn(
+            "action", F.when(reports, "review").otherwise(F.col("action"))
+        )
     judged.tables[FINDINGS.name] = findings
     return judged
 
@@ -81,7 +103,8 @@ def _flagged(rows: DataFrame) -> DataFrame:
 
 
 def _match(judged: Judged, name: str, stage: MatchStage, workspace: Workspace) -> None:
-    matched = stage.match(judged.rows.where(STANDING), workspace)
+    own_drops = (F.col("_check") == name) & F.lit(stage.sees_own_drops)
+    matched = stage.match(judged.rows.where(F.expr(STANDING) | own_drops), workspace)
     judged.evidence[name].state = matched.state
     judged.tables |= matched.tables
     if matched.added is not None:
@@ -95,7 +118,8 @@ def _match(judged: Judged, name: str, stage: MatchStage, workspace: Workspace) -
 
 
 def _with_drops(rows: DataFrame, found: DataFrame, check: str, workspace: Workspace) -> DataFrame:
-    drops = workspace.stash(found.where(F.col("action") == "drop").select("_row", "reason"))
+    dropping = found.where(F.col("action") == "drop").groupBy("_row")
+    drops = workspace.stash(dropping.agg(F.min("reason").alias("reason")))
     if not drops.rows:
         return rows
     by = F.when(F.col("reason").isNull(), F.col("_check")).otherwise(check)

@@ -28,7 +28,7 @@ class Result:
     lake: Path
     summary: dict[str, Any] = field(repr=False)
     _engine: Engine = field(repr=False)
-    _versions: Mapping[str, int] = field(repr=False)
+    _versions: Mapping[str, tuple[Path, int]] = field(repr=False)
     _data_schema: pa.Schema = field(repr=False)
 
     @cached_property
@@ -63,7 +63,7 @@ class Result:
         return self._own(REFERENCE_ITEMS)
 
     def _read(self, table: Table) -> DataFrame:
-        return self._engine.read_delta(self.lake / table.name, self._versions[table.name])
+        return self._engine.read_delta(*self._versions[table.name])
 
     def _own(self, table: Table) -> DataFrame:
         if table.name not in self._versions:

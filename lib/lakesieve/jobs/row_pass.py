@@ -87,6 +87,8 @@ class RowPass:
     with_digests: bool = False
     # An audit looks at each text once, and never comes back to it.
     keeps_text: bool = True
+    # The checks whose drops only mark a row.
+    measuring: frozenset[str] = frozenset()
 
     @cached_property
     def keys(self) -> pa.Schema:
@@ -126,11 +128,13 @@ class RowPass:
         """A dropped row stays in the batch, so that all stages share one tokenization, but no
         later stage can drop or mark it again."""
         rows = Rows(chunk.batch, self.options)
-        findings: dict[int, list[tuple[str, ...]]] = {}
+        findings: dict[int, list[tuple[str | None, ...]]] = {}
         fallen: dict[int, tuple[str, str]] = {}
         for check, stage in self.stages:
             if isinstance(stage, RowStage) and not origin.published:
                 rows, flags = stage.apply(rows)
+                if check in self.measuring:
+                    flags = [flag._replace(action="review") for flag in flags]
                 if isinstance(stage, Scrubber):
                     _scrub_diffs(stage, findings, {flag.row for flag in flags})
                 for flag in [f for f in flags if f.row not in fallen or f.action == "edit"]:
@@ -143,7 +147,8 @@ class RowPass:
                 isinstance(stage, Sketching) or not origin.published
             ):
                 keys |= stage.describe(rows)
-        report.totals["tokens"] += len(rows.tokens.hashes)
+        # Only where a stage has asked for them.
+        report.totals["tokens"] += len(rows.tokens.hashes) if "tokens" in vars(rows) else 0
         if findings:
             each = range(len(rows))
             keys["_findings"] = pa.array(map(findings.get, each), FINDINGS)

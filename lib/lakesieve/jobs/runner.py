@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -11,9 +13,10 @@ from pyspark.sql import DataFrame, SparkSession
 from lakesieve.collector import rarely_collecting
 from lakesieve.engine import delta_log
 from lakesieve.engine.choice import open_engine
+from lakesieve.engine.delta_log import Commit
 from lakesieve.engine.parts import Written
 from lakesieve.errors import InputError
-from lakesieve.jobs import admission, identity, outputs, summary
+from lakesieve.jobs import admission, identity, outputs, schemas, summary
 from lakesieve.jobs.history import History
 from lakesieve.jobs.inputs import Inputs, Source, located, open_inputs
 from lakesieve.jobs.job import Job
@@ -22,6 +25,7 @@ from lakesieve.jobs.progress import progress
 from lakesieve.jobs.reading import Intake, read_rows
 from lakesieve.jobs.references import References
 from lakesieve.jobs.result import Result
+from lakesieve.jobs.row_files import write_rows
 from lakesieve.jobs.row_pass import RowPass
 from lakesieve.lake import publish
 from lakesieve.lake.folder import Lake
@@ -54,7 +58,13 @@ def run_job(
             history, references = History(job, lake, workspace), References(job, lake, workspace)
             intake = _read(job, inputs, history, references)
             written, judged = _execute(job, inputs, intake, history, run)
-            data = {"sources": held_sources, **history.next_version(run)}
+            commit = _data_commit(job, run, history, judged["checks"])
+            data = {
+                "sources": held_sources,
+                "serial": commit.serial,
+                "sketches": history.described(1),
+            }
+            data |= {"table": str(commit.table), "writer": commit.writer} if job.target else {}
             report = {
                 "format_version": FORMAT_VERSION,
                 "run_id": run.id,
@@ -73,14 +83,27 @@ def run_job(
                 "judged_at": datetime.now(UTC).isoformat(),
             }
             announce("publishing")
-            publish.publish(run, engine, written, report, history.replaced_tables())
+            replaced = [SKETCHES] * (not history.is_sketched)
+            publish.publish(run, engine, written, report, commit, replaced)
             schema = written[DATA.name].schema if DATA.name in written else DATA.schema
-            return Result(lake.path, report, engine, _versions(lake), schema)
+            return Result(lake.path, report, engine, _versions(lake, commit.table), schema)
+
+
+def _data_commit(job: Job, run: publish.Run, history: History, checks: dict[str, Any]) -> Commit:
+    details = checks.get("contract", {}).get("details")
+    facts = (
+        {"contract": {key: details[key] for key in ("id", "version", "hash")}} if details else {}
+    )
+    commit = replace(run.next_commit(DATA, history.table is None), facts=facts)
+    if not (target := job.target):
+        return commit
+    serial = target.serial or delta_log.serial_of(target.path, target.writer) + 1
+    return replace(commit, table=target.path, serial=serial, writer=target.writer, is_foreign=True)
 
 
 def _read(job: Job, inputs: Inputs, history: History, references: References) -> Intake:
     workspace, held = history.workspace, history.table
-    plan = Inputs([*([held] if held else []), *inputs.sources]).schema_plan()
+    plan = schemas.plan_of(job, inputs, held)
     # A JSON field may first appear after the records that the plan has seen.
     if not plan.kinds and plan.stated:
         columns.require(plan.schema, job.needed_columns())
@@ -90,7 +113,9 @@ def _read(job: Job, inputs: Inputs, history: History, references: References) ->
     ]
     references.require_text_found()
     workspace.announce("reading")
-    row_pass = RowPass(plan, job.options, stages, bool(held and job.settings.id), not job.audit)
+    row_pass = RowPass(
+        plan, job.options, stages, bool(held and job.settings.id), not job.audit, job.measuring
+    )
     intake = read_rows(inputs, row_pass, workspace)
     schema = workspace.shards.schema
     if len(schema) > 1:
@@ -98,8 +123,6 @@ def _read(job: Job, inputs: Inputs, history: History, references: References) ->
     for name in schema.names:
         if job.scrubber.safe_text(name) != name:
             raise InputError(f"the name of the column {name!r} holds personal data: rename it")
-    if held:
-        admission.require_same_types(held, schema)
     return intake
 
 
@@ -107,21 +130,23 @@ def _execute(
     job: Job, inputs: Inputs, intake: Intake, history: History, run: publish.Run
 ) -> tuple[dict[str, Written], dict[str, Any]]:
     workspace, appends = intake.workspace, history.table is not None
+    stored = schemas.columns_of(job, inputs, intake, history)
     if appends:
         history.recall(intake, inputs.carries_ids)
     with workspace.engine.running():
         workspace.announce("numbering rows")
         rows = identity.with_unique_ids(intake.rows(), inputs.carries_ids, workspace)
-        rows, present = identity.without_known(rows, workspace) if appends else (rows, 0)
+        rows, present = (
+            identity.without_known(rows, workspace) if appends and not job.target else (rows, 0)
+        )
         judged = judge(job, rows, intake)
-        outcomes = judged.outcomes(job.checks)
 
         workspace.announce("writing")
-        added = intake.row_pass.added
-        written = {} if job.audit else outputs.write_rows(judged.rows, added, run, workspace)
+        written = {} if job.audit else write_rows(judged.rows, stored, run, workspace)
         counts = summary.account(intake.input_rows, present, written)
+        outcomes = judged.outcomes(job, counts)
         verdict = summary.verdict(counts, outcomes, appends, job.audit)
-        if verdict["published"] and history.stage:
+        if verdict["published"] and history.stores_sketches:
             judged.tables[SKETCHES.name] = history.sketches_to_store(judged.rows)
         workspace.announce("writing findings and sketches")
         written |= outputs.write_tables(judged, run, workspace)
@@ -134,8 +159,6 @@ def _execute(
     }
 
 
-def _versions(lake: Lake) -> dict[str, int]:
-    paths = {table.name: lake.table(table) for table in TABLES}
-    return {
-        n: delta_log.load(path).version() for n, path in paths.items() if delta_log.exists(path)
-    }
+def _versions(lake: Lake, data: Path) -> dict[str, tuple[Path, int]]:
+    paths = {table.name: lake.table(table) for table in TABLES} | {DATA.name: data}
+    return {n: (p, delta_log.load(p).version()) for n, p in paths.items() if delta_log.exists(p)}

@@ -8,7 +8,9 @@ from typing import Any, Literal, Self
 import yaml
 from pydantic import Field, ValidationError, model_validator
 
+from lakesieve.checks.balance import Balance
 from lakesieve.checks.clean import Clean
+from lakesieve.checks.contract import Contract
 from lakesieve.checks.doubts import Doubts
 from lakesieve.checks.duplicates import Duplicates
 from lakesieve.checks.formats import Formats
@@ -35,6 +37,8 @@ SHORT = {
     "cutoff": ["leakage.cutoff", "split.cutoff"],
     **{name: [f"duplicates.{name}"] for name in ("keep", "keep_by")},
     "against": ["leakage.against"],
+    "contract": ["contract.path"],
+    **{name: [f"contract.{name}"] for name in ("table", "tolerance")},
     **{f"against_{name}": [f"leakage.{name}"] for name in ("text", "encoding")},
     **{name: [f"split.{name}"] for name in ("test", "validation", "seed", "column")},
 }
@@ -64,7 +68,9 @@ class Settings(Reading):
     outliers: Outliers = Field(default_factory=Outliers)
     formats: Formats = Field(default_factory=Formats)
     lengths: Lengths = Field(default_factory=Lengths)
+    balance: Balance = Field(default_factory=Balance)
     retention: Retention = Field(default_factory=Retention)
+    contract: Contract = Field(default_factory=Contract)
     split: Split = Field(default_factory=Split)
 
     @model_validator(mode="before")
@@ -101,6 +107,8 @@ def load(config: Config, flags: Mapping[str, Any]) -> Settings:
     for wins, loses in (("append", "replace"), ("replace", "append")):
         if given.get(wins):
             values.pop(loses, None)
+    if isinstance(values.get("contract"), str | os.PathLike):
+        values["contract"] = {"path": values["contract"]}
     values |= {name: value for name, value in given.items() if name not in SHORT}
     for name in given.keys() & SHORT:
         for section, key in (place.split(".") for place in SHORT[name]):

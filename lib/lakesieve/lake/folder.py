@@ -89,12 +89,16 @@ class Lake:
         files = sorted(self.runs.glob(f"*/{SUMMARY}"), reverse=True)
         return (json.loads(file.read_bytes()) for file in files)
 
-    def last_published(self) -> dict[str, Any] | None:
-        """The summary of the last run that wrote `data`."""
+    def last_published(self, target: Path | None = None) -> dict[str, Any] | None:
+        """The summary of the last run that wrote `data`, or another table in its place."""
         serial = delta_log.serial_of(self.table(DATA))
-        return next(
-            (s for s in self.summaries() if s["published"] and s["data"]["serial"] == serial), None
-        )
+        for summary in (own for own in self.summaries() if own["published"]):
+            data = summary["data"]
+            if data.get("table") == (target and str(target)) and (
+                target or data["serial"] == serial
+            ):
+                return summary
+        return None
 
     def operations_since(self, run_id: str) -> set[str]:
         """What other writers have done to `data` after that run."""

@@ -67,6 +67,7 @@ def publish(
     engine: Engine,
     tables: dict[str, Written],
     summary: dict[str, Any],
+    data: Commit,
     replaced: Collection[Table],
 ) -> None:
     _stage(run, summary)
@@ -75,7 +76,7 @@ def publish(
             delta_log.commit_files(tables[table.name], run.next_commit(table, table in replaced))
     # Users set their own Delta features on `data`, so it gets the engine's own writer.
     if summary["published"]:
-        engine.commit(tables[DATA.name], run.next_commit(DATA, DATA in replaced))
+        engine.commit(tables[DATA.name], data)
     _finish(run)
 
 
@@ -101,8 +102,11 @@ def _is_committed(run: Run) -> bool:
     if not (run.folder / SUMMARY).exists():
         return False
     summary = json.loads((run.folder / SUMMARY).read_bytes())
-    serial = delta_log.serial_of(run.lake.table(DATA))
-    return bool(summary["published"] and serial >= summary["data"]["serial"])
+    if not summary["published"]:
+        return False
+    data = summary["data"]
+    table = Path(data.get("table") or run.lake.table(DATA))
+    return bool(delta_log.serial_of(table, data.get("writer", delta_log.APP_ID)) >= data["serial"])
 
 
 def _finish(run: Run) -> None:

@@ -27,10 +27,15 @@ class Chunk:
     carries_ids: bool = False
 
 
-def shape_of(layout: Layout, keys: Sequence[str], names: Sequence[str | None]) -> dict[str, Any]:
-    """The start of a row's `_shape`. `names` has each key's column, if it has one."""
+def shape_of(
+    layout: Layout, keys: Sequence[str], names: Sequence[str | None], origin: str | None
+) -> dict[str, Any]:
+    """The start of a row's `_shape`. `names` has each key's column, if it has one. `origin` is
+    `json`, where a null is stated, or `csv`, where every value is text."""
     column = dict(zip(keys, names, strict=True))
     shape: dict[str, Any] = {"layout": layout.name, "keys": keys}
+    if origin:
+        shape["from"] = origin
     if layout.text:
         shape["text"] = [column.get(key) or key for key in layout.text]
     if layout.label:
@@ -49,11 +54,11 @@ class TableForm:
     is_lake: bool = False
 
     @classmethod
-    def of(cls, schema: pa.Schema, layout: Layout) -> "TableForm":
+    def of(cls, schema: pa.Schema, layout: Layout, origin: str | None = None) -> "TableForm":
         names = columns.distinct_names(schema.names)
         # Keys that repeat or are blank cannot be told apart, so their columns' names stand in.
         keys = schema.names if len(set(schema.names)) == len(names) else names
-        shape = shape_of(layout, keys, names)
+        shape = shape_of(layout, keys, names, origin)
         if layout.chat:
             shape["chat_columns"] = layout.chat
         return cls(pa.schema(zip(names, schema.types, strict=True)), json_text.dumps(shape))

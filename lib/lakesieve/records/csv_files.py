@@ -72,10 +72,9 @@ def _headers(head: list[str], separator: str) -> Iterator[Header]:
 
 def _is_known(header: Header, options: Reading) -> bool:
     try:
-        layouts.recognise(header.names, options)
+        return layouts.recognise(header.names, options).name != layouts.RECORD
     except UnreadableError:
         return False
-    return True
 
 
 def records(span: Span, header: Header) -> Iterator[Parsed | Rejected]:

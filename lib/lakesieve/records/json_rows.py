@@ -3,7 +3,7 @@
 Scalars become typed columns and anything nested stays JSON text, so no row gains a key.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import filterfalse, repeat
 from operator import itemgetter
 from typing import Any
@@ -85,7 +85,11 @@ class RowMaker:
             return record, plan.shape_text
         if plan.nested and raw.count(b"{") + raw.count(b"[") > MAX_NESTING:
             json_text.check_nesting(record)
-        if plan.layout.name == "preference" and chats.holds_prompt(record, plan.layout):
+        if (
+            plan.layout.name == "preference"
+            and plan.layout.chat
+            and chats.holds_prompt(record, plan.layout)
+        ):
             whole = (*signature, True)
             plan = self.plans.get(whole) or self.plan(whole, record, True)
         row = {
@@ -106,18 +110,21 @@ class RowMaker:
         if len(record) > MAX_COLUMNS:
             raise UnreadableError("too_large", f"over {MAX_COLUMNS} top-level fields")
         json_text.dumps(list(record))  # A key that is not valid text must not name a column.
-        layout = _layout(record, self.options, whole)
+        recognised = _layout(record, self.options, whole)
+        layout = replace(recognised, chat=()) if self.options.as_is else recognised
         names = self.names(record, layout)
         moves, spare = [], []
         for key, name in zip(record, names, strict=True):
             if name:
                 moves.append((key, *self.destination(name, record[key])))
-            elif key not in layout.fields:
+            elif not (layout.chat and key in layout.fields):
                 spare.append(key)
         if layout.chat:
             stored = chats.COLUMNS if layout.name == "preference" else chats.COLUMNS[:1]
             self.kinds = {**dict.fromkeys((name, "messages") for name in stored), **self.kinds}
-        shape = shape_of(layout, list(record), names)
+        shape = shape_of(layout, list(record), names, "json")
+        if recognised.chat and not layout.chat:
+            shape["chat_columns"] = recognised.chat
         if as_json := [key for key, _, is_json in moves if is_json]:
             shape["json"] = as_json
         nested = any(type(value) in (dict, list) for value in record.values())
@@ -127,7 +134,8 @@ class RowMaker:
         return plan
 
     def names(self, record: dict[str, Any], layout: Layout) -> list[str | None]:
-        taken = columns.RESERVED if self.options.text else (*columns.RESERVED, *chats.COLUMNS)
+        is_plain = self.options.text or self.options.as_is
+        taken = columns.RESERVED if is_plain else (*columns.RESERVED, *chats.COLUMNS)
         names: list[str | None] = []
         used = set()
         for key in record:
@@ -193,7 +201,9 @@ def original(row: dict[str, Any]) -> dict[str, Any]:
     for key in shape["keys"]:
         if key not in record:
             value = by_name[folded(shape.get("columns", {}).get(key, key))]
-            record[key] = json_text.loads(value) if key in shape.get("json", ()) else value
+            # A contract may have given the column a type since.
+            is_spelt = key in shape.get("json", ()) and type(value) is str
+            record[key] = json_text.loads(value) if is_spelt else value
     return _with_floats({key: record[key] for key in shape["keys"]})  # type: ignore[no-any-return]
 
 

@@ -45,7 +45,7 @@ QUESTIONS = (
     *("ctx", "goal", "claim", "premise", "hypothesis", "sentence1", "sentence2"),
     *("question1", "question2", "problem_statement", "question_content", "question_stem"),
 )
-UNANSWERED = "unanswered"
+UNANSWERED, RECORD = "unanswered", "record"
 NAMES = {"instruction": "alpaca", "prompt": "prompt_completion", "input": "prompt_completion"}
 
 
@@ -82,7 +82,7 @@ def recognise(names: Iterable[str], options: Reading, whole_pairs: bool = False)
     given_label = options.label and fields.first(folded(options.label))
     if options.text:
         text = tuple(filter(None, (fields.first(folded(name)) for name in options.text)))
-        if not text:
+        if not text and not options.as_is:
             raise LayoutError("no_text", f"no field {options.text[0]}; {fields}")
         return _document(text, given_label or fields.first(*LABELS))
     if layout := _chat(fields, given_label or fields.first(*VERDICTS), whole_pairs):
@@ -95,6 +95,8 @@ def recognise(names: Iterable[str], options: Reading, whole_pairs: bool = False)
     asked = (fields.first(*PROMPTS), fields.first(*INPUTS), *map(fields.first, QUESTIONS))
     if any(asked) and not options.needs_answers:
         return _document(tuple(dict.fromkeys(filter(None, asked))), given_label)
+    if options.as_is:
+        return Layout(RECORD, label=given_label or fields.first(*LABELS))
     if fields.first(*PROMPTS):
         raise LayoutError("no_answer", f"a prompt with no answer; {fields}")
     raise LayoutError("unknown_layout", f"no known layout; {fields}")

@@ -65,10 +65,21 @@ class Reading(Frozen):
     )
 
     needs_answers: ClassVar[bool] = True
+    # Whether records are stored as they come, and so may have any layout or none.
+    as_is: ClassVar[bool] = False
 
     def without_answers(self, **changes: Any) -> "Reading":
         own = {name: getattr(self, name) for name in Reading.model_fields}
         return _Questions.model_construct(**own | changes)
+
+    def unconverted(self) -> "Reading":
+        return _Records.model_construct(
+            **{name: getattr(self, name) for name in Reading.model_fields}
+        )
+
+
+class _Records(Reading):
+    as_is: ClassVar[bool] = True
 
 
 class _Questions(Reading):

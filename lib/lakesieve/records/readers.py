@@ -46,6 +46,10 @@ class Reader:
         """Columns whose types the file states."""
         return []
 
+    def untyped(self) -> list[str]:
+        """Those of the `fields` that are text only because the format has nothing else."""
+        return []
+
     def kinds(self) -> list[tuple[str, str]]:
         """Columns and kinds of value in the first JSON records: a guess that reading checks."""
         return []
@@ -104,7 +108,7 @@ class JsonReader(Reader):
                 continue
         if unknown and not maker.plans:
             raise unknown_layout(str(self.whole.path), unknown)
-        if seen == 0 and maker.plans and _is_by_column(record[2]):
+        if seen == 0 and maker.plans and _is_by_column(record[2], self.options):
             raise InputError(
                 f"{self.whole.path} holds columns, not records: save it with orient='records'"
             )
@@ -117,8 +121,10 @@ class JsonReader(Reader):
         return map(RowMaker(schema, self.options).chunk, self.records(span))
 
 
-def _is_by_column(record: Any) -> bool:
+def _is_by_column(record: Any, options: Reading) -> bool:
     """As pandas and `to_dict` write a table: every field has one entry for each row."""
+    if not record or (options.as_is and all(type(value) is list for value in record.values())):
+        return False
     values = [[*v.values()] if type(v) is dict and "0" in v else v for v in record.values()]
     if not all(type(column) is list and len(column) == len(values[0]) > 1 for column in values):
         return False
@@ -140,6 +146,9 @@ class TableReader(Reader):
 @dataclass(frozen=True)
 class CsvReader(TableReader):
     header: csv_files.Header
+
+    def untyped(self) -> list[str]:
+        return list(self.form.schema.names)
 
     def notes(self) -> dict[str, int]:
         return {"header_line": self.header.lines}
@@ -248,8 +257,7 @@ def _csv_reader(span: Span, options: Reading) -> Reader:
         raise InputError(f"{span.path}: in the header, {problem.detail}") from None
     if not options.needs_answers and not options.text and (names := _exam_columns(header)):
         header = replace(header, names=names, lines=0, spaced=False)
-    advice = ", and --no-header if the first row is data"
-    form = table_form(_text_schema(header.names), str(span.path), options, advice)
+    form = table_form(_text_schema(header.names), str(span.path), options, "csv")
     return CsvReader(span, options, form, header)
 
 
@@ -266,7 +274,9 @@ def _text_schema(names: list[str]) -> pa.Schema:
     return pa.schema([(name, pa.string()) for name in names])
 
 
-def table_form(schema: pa.Schema, name: str, options: Reading, advice: str = "") -> TableForm:
+def table_form(
+    schema: pa.Schema, name: str, options: Reading, origin: str | None = None
+) -> TableForm:
     """A lake's own table brings its ids and shapes with it. Any other needs a known layout."""
     is_lake = set(columns.RESERVED) <= set(schema.names)
     named = zip(columns.distinct_names(schema.names), schema.types, strict=True)
@@ -277,12 +287,13 @@ def table_form(schema: pa.Schema, name: str, options: Reading, advice: str = "")
         layout = layouts.recognise(usable, options)
     except LayoutError as problem:
         if not is_lake:
+            advice = ", and --no-header if the first row is data" * (origin == "csv")
             found = LayoutError("", f"no known layout; {layouts.listed(schema.names)}")
             raise unknown_layout(
                 name, problem if len(usable) == len(schema) else found, advice
             ) from None
         layout = layouts.Layout("unknown")
-    return TableForm.of_lake(schema, layout) if is_lake else TableForm.of(schema, layout)
+    return TableForm.of_lake(schema, layout) if is_lake else TableForm.of(schema, layout, origin)
 
 
 def unknown_layout(name: str, problem: UnreadableError, advice: str = "") -> InputError:

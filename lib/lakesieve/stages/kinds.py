@@ -40,8 +40,14 @@ class Evidence:
     input_rows: int
     # The run's checks, in order.
     steps: Sequence[str]
-    # Whether the job only reports, so that every row stays whatever is found.
+    # Whether the check only reports, so that every row stays whatever it finds.
     audit: bool
+    # Whether records are stored as they came.
+    as_is: bool
+    # This check's part of the summary of the last run that published.
+    earlier: Mapping[str, Any]
+    # The metrics of the rows and of the checks before this one, as `CHECK.METRIC`.
+    figures: dict[str, float]
     # Rows by (action, reason) of this check's findings.
     findings: Counter[tuple[str | None, str]] = field(default_factory=Counter)
     # What this check's stages summed up.
@@ -79,6 +85,10 @@ class Outcome:
 class Stage:
     # What it adds to the rows' keys.
     columns: ClassVar[pa.Schema] = pa.schema([])
+
+    def stored_types(self) -> Mapping[str, pa.DataType]:
+        """By folded name, types that it makes sure of in every row that is kept."""
+        return {}
 
 
 NamedStage = tuple[str, Stage]
@@ -125,7 +135,7 @@ class TableStage(Stage):
 
 @dataclass(frozen=True)
 class Matched:
-    # As `MATCHES`. A row has at most one whose action is `drop`.
+    # As `MATCHES`.
     findings: DataFrame
     state: Counter[Any] = field(default_factory=Counter)
     # `_row`, and the n-th of the stage's `added_columns` as `_added_n`.
@@ -136,6 +146,9 @@ class Matched:
 
 class MatchStage(TableStage, ABC):
     """Relates rows to other rows."""
+
+    # Whether it also gets the rows that its own row stage dropped.
+    sees_own_drops: ClassVar[bool] = False
 
     def added_columns(self) -> Sequence[str]:
         """The text columns that it gives `data`."""
@@ -149,6 +162,13 @@ class MatchStage(TableStage, ABC):
 class Sketching(MatchStage):
     """Also relates new rows to published ones. The lake stores each row's sketch, and an append
     reads back only the rows whose sketch shares a key with a new row's."""
+
+    # Whether an append with other settings is refused. Otherwise the lake is sketched anew.
+    is_binding: ClassVar[bool] = True
+
+    def reads(self, column: str) -> bool:
+        """Whether a published row's sketch depends on this column."""
+        return True
 
     @abstractmethod
     def sketch_settings(self, options: Reading) -> dict[str, Any]:
@@ -192,9 +212,9 @@ class Survey(TableStage, ABC):
     def survey(self, rows: DataFrame, workspace: Workspace) -> Counter[Any]: ...
 
 
-def marked(rows: DataFrame, reason: str, action: str) -> DataFrame:
+def marked(rows: DataFrame, reason: str, action: str | None) -> DataFrame:
     """A finding, as `MATCHES`, for each new row of a frame that has a `detail`."""
-    fixed = {"reason": F.lit(reason), "action": F.lit(action)}
+    fixed = {"reason": F.lit(reason), "action": F.lit(action).cast("string")}
     absent = {"score": "double", "related_row": "long", "related_id": "string"}
     fixed |= {n: F.lit(None).cast(kind) for n, kind in absent.items() if n not in rows.columns}
     return rows.where(~F.col("_published")).withColumns(fixed).select(*MATCHES.names)
@@ -218,6 +238,10 @@ class Check(Frozen):
     def stages(self) -> Sequence[Stage]:
         """Most checks are their own one stage. With no stages a check is skipped."""
         return [self] if isinstance(self, Stage) and self.is_on() else []
+
+    def reasons(self) -> Sequence[str]:
+        """Those that are among its metrics only when some row has them."""
+        return ()
 
     def needed_columns(self) -> Sequence[str]:
         return ()

@@ -22,7 +22,8 @@ class Flag(NamedTuple):
 
     row: int
     reason: str
-    action: Literal["drop", "edit", "review"]
+    # With none, the row is only counted.
+    action: Literal["drop", "edit", "review"] | None
     detail: str
 
 

@@ -29,6 +29,9 @@ class Rules(Check, RowStage):
     def is_on(self) -> bool:
         return any(getattr(self, found.__name__) != "off" for found in self.rules)
 
+    def reasons(self) -> Sequence[str]:
+        return [own.__name__ for own in self.rules if getattr(self, own.__name__) != "off"]
+
     def apply(self, rows: Rows) -> tuple[Rows, list[Flag]]:
         flags = []
         for broken_by in self.rules:

@@ -34,9 +34,10 @@ class Workspace:
     rows: int = 0
     tokens: int = 0
     sources: list[str] = field(default_factory=list)
-    # On append: all of `data`, on the workers, and the checks in the summary that published it.
+    # The checks in the summary of the last run that published.
+    earlier_checks: Mapping[str, Any] = field(default_factory=dict)
+    # On append: all of `data`, on the workers.
     held: DataFrame | None = None
-    held_checks: Mapping[str, Any] = field(default_factory=dict)
     held_rows: int = 0
     _numbers: "count[int]" = field(default_factory=count)
 

@@ -1,0 +1,37 @@
+"""Seeded tables of plain columns."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+BAD_SHARE = 0.001
+
+
+def write_orders(path: Path, rows: int = 5_000_000, seed: int = 1) -> Path:
+    """One row in a thousand has a negative amount, and as many an unknown status."""
+    if path.exists():
+        return path
+    rng = np.random.default_rng(seed)
+    people = pa.array(rng.integers(1_000_000, 10_000_000, rows)).cast(pa.string())
+    notes = pa.array(["", "Leave it at the door.", "请在周末送货。", "A gift: no invoice, please."])
+    statuses = pa.array(["new", "paid", "sent", "returned", "lost"])
+    columns = {
+        "id": rng.permutation(rows),
+        "customer": pc.binary_join_element_wise("C", people, ""),
+        "email": pc.binary_join_element_wise("user", people, "@example.com", ""),
+        "amount": rng.gamma(2, 40, rows).round(2) * np.where(rng.random(rows) < BAD_SHARE, -1, 1),
+        "quantity": rng.integers(1, 20, rows),
+        "status": statuses.take(
+            np.where(rng.random(rows) < BAD_SHARE, 4, rng.integers(4, size=rows))
+        ),
+        "country": pa.array(["CN", "US", "DE", "BR", "IN"]).take(rng.integers(5, size=rows)),
+        "created": pa.array(rng.integers(16e14, 17e14, rows), pa.timestamp("us", "UTC")),
+        "note": notes.take(pa.array(rng.integers(4, size=rows), mask=rng.random(rows) < 0.5)),
+    }
+    pq.write_table(
+        pa.table(columns), partial := path.with_suffix(".partial"), row_group_size=250_000
+    )
+    return partial.rename(path)

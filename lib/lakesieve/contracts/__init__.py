@@ -1,0 +1,1 @@
+"""Reading data contracts, and checking rows against them."""

@@ -1,0 +1,82 @@
+"""A contract in front of any Delta table."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+from pyspark.sql import DataFrame
+
+from lakesieve.engine import delta_log
+from lakesieve.errors import GateError, InputError
+from lakesieve.jobs import api
+from lakesieve.jobs.job import Target
+from lakesieve.jobs.locations import CATALOG_NAME
+from lakesieve.jobs.result import Result
+
+
+class Guard:
+    """Writes DataFrames to `table`, a path or the name of a catalog table, if they meet the
+    contract. Rejected rows, findings and summaries go to `lake`, by default `TABLE.gate`. Other
+    arguments are those of `gate`."""
+
+    def __init__(
+        self,
+        contract: str | os.PathLike[str],
+        table: str | os.PathLike[str],
+        lake: str | os.PathLike[str] | None = None,
+        **options: Any,
+    ) -> None:
+        self.table, self.lake, self.options = table, lake, options | {"contract": contract}
+
+    def write(self, frame: DataFrame, mode: Literal["append", "overwrite"] = "append") -> Result:
+        """Raises `GateError`, and leaves the table as it was, if the contract does not hold."""
+        if mode not in ("append", "overwrite"):
+            raise InputError(f"the mode {mode!r} is not append or overwrite")
+        path, lake = self._places(frame)
+        # Delta skips a write whose number it has seen, so each lake counts for itself.
+        writer = f"lakesieve-{hashlib.sha256(os.fsencode(lake)).hexdigest()[:16]}"
+        return self._run(frame, Target(path, mode == "append", writer), lake)
+
+    def batches(self, checkpoint: str | os.PathLike[str]) -> Callable[[DataFrame, int], None]:
+        """For `foreachBatch` of the query with this `checkpointLocation`. A batch that comes again
+        after a restart is skipped, and one that fails the contract stops the query."""
+
+        def append(frame: DataFrame, number: int) -> None:
+            (path, lake), writer = self._places(frame), f"lakesieve-{_query_id(Path(checkpoint))}"
+            if delta_log.serial_of(path, writer) <= number and not frame.isEmpty():
+                self._run(frame, Target(path, True, writer, number + 1), lake)
+
+        return append
+
+    def _run(self, frame: DataFrame, target: Target, lake: Path) -> Result:
+        result = api.run(api.gate_job(self.options, target), frame, lake, None)
+        if result.summary["verdict"] == "fail":
+            raise GateError("; ".join(result.summary["messages"]), result)
+        return result
+
+    def _places(self, frame: DataFrame) -> tuple[Path, Path]:
+        place, spark = os.fspath(self.table), frame.sparkSession
+        if (
+            isinstance(self.table, str)
+            and CATALOG_NAME.fullmatch(place)
+            and not Path(place).exists()
+        ):
+            if not spark.catalog.tableExists(place):
+                raise InputError(f"there is no table {place}; for a new folder, write ./{place}")
+            found = spark.sql(f"DESCRIBE DETAIL {place}").collect()[0]["location"]
+            place = found.removeprefix("file:")
+        if "://" in place:
+            raise InputError(f"{place}: a table must be on a local or mounted file system")
+        path = Path(place).expanduser().resolve()
+        return path, Path(self.lake or f"{path}.gate").expanduser().resolve()
+
+
+def _query_id(checkpoint: Path) -> str:
+    """A new checkpoint numbers its batches from zero again, and has a new id."""
+    try:
+        return str(json.loads((checkpoint / "metadata").read_bytes())["id"])
+    except OSError as error:
+        raise InputError(f"{checkpoint} is not the query's checkpoint: {error.strerror}") from None

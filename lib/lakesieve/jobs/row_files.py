@@ -1,0 +1,100 @@
+"""Writing the Parquet files of `data` and `quarantine`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from lakesieve.engine import delta_log, parts
+from lakesieve.engine.parts import PartWriter, Written
+from lakesieve.errors import InputError
+from lakesieve.jobs.outputs import Place, place_for
+from lakesieve.kernels.buffers import as_numpy
+from lakesieve.lake.publish import Run
+from lakesieve.lake.tables import DATA, QUARANTINE, quarantine_names
+from lakesieve.records import cells
+from lakesieve.stages.shards import Shards
+from lakesieve.stages.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Columns:
+    """How the columns that were read become those of `data`."""
+
+    # The n-th of these is `_added_n` among the keys.
+    added: Sequence[str]
+    # For columns that were read as text, and that a contract gives a type.
+    types: Mapping[str, pa.DataType]
+    # For another table than a lake's: the only columns that it gets, with its names for them.
+    names: Mapping[str, str] | None
+
+    def source(self, read: pa.Schema) -> list[pa.Field]:
+        return [field for field in list(read)[:-1] if field.name not in self.added]
+
+    def of_data(self, read: pa.Schema) -> pa.Schema:
+        own = [
+            field.with_type(self.types.get(field.name, field.type)) for field in self.source(read)
+        ]
+        whole = pa.schema(
+            [*own, *(pa.field(name, pa.string()) for name in self.added), *DATA.schema]
+        )
+        if self.names is None:
+            return whole
+        return pa.schema(whole.field(name).with_name(theirs) for name, theirs in self.names.items())
+
+
+def write_rows(
+    rows: DataFrame, columns: Columns, run: Run, workspace: Workspace
+) -> dict[str, Written]:
+    source = columns.source(workspace.shards.schema)
+    names = quarantine_names(source, delta_log.schema_of(run.lake.table(QUARANTINE)))
+    data = place_for(workspace, list(columns.of_data(workspace.shards.schema)))
+    quarantine = place_for(workspace, [*QUARANTINE.schema, *map(pa.Field.with_name, source, names)])
+    values = [f"_added_{at}" for at in range(len(columns.added))]
+    own = rows.where(~F.col("_published")).select("_row", "_id", "_reason", *values)
+    writer = _Writer(workspace.shards, columns, run.id, data, quarantine)
+    files = list(chain(*workspace.run_groups(*workspace.by_shard(own), writer.write)))
+    return {
+        DATA.name: parts.written(*data, only=files),
+        QUARANTINE.name: parts.written(*quarantine, only=files),
+    }
+
+
+@dataclass(frozen=True)
+class _Writer:
+    shards: Shards
+    columns: Columns
+    run_id: str
+    data: Place
+    quarantine: Place
+
+    def write(self, keys: pa.Table) -> list[str]:
+        order = keys["_task"][0].as_py()
+        kept, removed = (PartWriter(*place, True, order) for place in (self.data, self.quarantine))
+        standing = keys["_reason"].is_null()
+        for own, rows in self.shards.fetch(keys.filter(standing)):
+            kept.write(self._kept(own, rows))
+        source = [field.name for field in self.columns.source(self.shards.schema)]
+        for own, rows in self.shards.fetch(keys.filter(~as_numpy(standing))):
+            lead = [pa.repeat(self.run_id, len(own)), own["_id"], rows["_source"], own["_reason"]]
+            rest = rows.select(["_raw", "_shape", *source]).columns
+            removed.write(pa.record_batch([*lead, *rest], schema=self.quarantine.schema))
+        return kept.close() + removed.close()
+
+    def _kept(self, keys: pa.RecordBatch, rows: pa.RecordBatch) -> pa.RecordBatch:
+        found = dict(zip(rows.schema.names, rows.columns, strict=True)) | {"_id": keys["_id"]}
+        found |= {name: keys[f"_added_{at}"] for at, name in enumerate(self.columns.added)}
+        found |= {name: _typed(rows[name], kind, name) for name, kind in self.columns.types.items()}
+        names = self.data.schema.names if self.columns.names is None else self.columns.names
+        return pa.record_batch([found[name] for name in names], schema=self.data.schema)
+
+
+def _typed(column: pa.Array, kind: pa.DataType, name: str) -> pa.Array:
+    typed = cells.parsed(column, kind)
+    lost = column.filter(typed.is_null()).drop_null().cast(pa.string())
+    if any(value != "" for value in lost.unique().to_pylist()):
+        raise InputError(f"column {name!r} holds a value that does not fit Delta's {kind}")
+    return typed
