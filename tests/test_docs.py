@@ -42,7 +42,8 @@ def test_the_settings_page_matches_the_code():
 
 
 def test_the_python_examples_run(tmp_path):
-    (tmp_path / "jobs").symlink_to(ROOT / "jobs")
+    for name in ("jobs", "contracts"):
+        (tmp_path / name).symlink_to(ROOT / name)
     lakesieve.curate(SAMPLE, tmp_path / "build" / "demo-lake", engine="embedded")
     pages = "".join(page.read_text(encoding="utf-8") for page in sorted(PAGE.parent.glob("*.md")))
     script = "\n".join(re.findall(r"```python\n(.*?)```", pages, re.DOTALL))

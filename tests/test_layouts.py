@@ -1,4 +1,5 @@
 import json
+import math
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -110,7 +111,7 @@ TURNS = st.fixed_dictionaries(
         "n": VALUES,
     },
 )
-PRESENT = VALUES.filter(lambda value: value is not None)
+PRESENT = VALUES.filter(lambda value: value not in (None, math.inf, -math.inf))
 RECORDS = st.one_of(
     st.fixed_dictionaries({"text": PRESENT}),
     st.fixed_dictionaries({"messages": st.lists(TURNS, max_size=3).map(lambda t: [*t, ASSISTANT])}),

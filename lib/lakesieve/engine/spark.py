@@ -64,6 +64,7 @@ class SparkEngine(Engine):
         self.owns_process = owns_process
         # Spark Connect does not tell how many cores it has.
         context = SparkContext._active_spark_context
+        self.is_local = bool(context and _is_local(context.master))
         super().__init__(spark, context.defaultParallelism if context else 16)
 
     @cached_property
@@ -80,8 +81,9 @@ class SparkEngine(Engine):
 
     def for_keys(self, rows: int) -> Engine:
         """Spark takes a second or two for each join, however small. So, much as it broadcasts a
-        small table, few keys are joined on the driver. Text stays on the executors."""
-        if not self.owns_process or rows > KEYS_ON_DRIVER:
+        small table, few keys are joined on the driver, and so are any number where that is the
+        only machine. Text stays on the executors."""
+        if not self.owns_process or (rows > KEYS_ON_DRIVER and not self.is_local):
             return self
         from lakesieve.engine import embedded
 
@@ -170,6 +172,10 @@ def _needs_mapping(field: pa.Field) -> bool:
     return bool(NEEDS_MAPPING.search(field.name)) or any(map(_needs_mapping, children))
 
 
+def _is_local(master: str) -> bool:
+    return master.partition("[")[0] == "local"
+
+
 def is_databricks() -> bool:
     return "DATABRICKS_RUNTIME_VERSION" in os.environ
 
@@ -181,7 +187,7 @@ def is_submitted() -> bool:
 def new_session() -> SparkSession:
     """A session with Delta. Whatever spark-submit was told is left alone."""
     conf = _submitted_conf() if is_submitted() else _local_conf()
-    on_one_machine = conf.get("spark.master", "local").partition("[")[0] == "local"
+    on_one_machine = _is_local(conf.get("spark.master", "local"))
     for key, value in (PRIVATE | LOCAL if on_one_machine else {}).items():
         conf.setIfMissing(key, value)
     if on_one_machine:

@@ -150,10 +150,11 @@ class RowPass:
         # Only where a stage has asked for them.
         report.totals["tokens"] += len(rows.tokens.hashes) if "tokens" in vars(rows) else 0
         if findings:
-            each = range(len(rows))
-            keys["_findings"] = pa.array(map(findings.get, each), FINDINGS)
-            ends = [fallen.get(row, (None, None)) for row in each]
-            keys["_check"], keys["_reason"] = zip(*ends, strict=True)
+            keys["_findings"] = _spread(findings, FINDINGS, len(rows))
+            for at, name in enumerate(("_check", "_reason")):
+                keys[name] = _spread(
+                    {r: own[at] for r, own in fallen.items()}, pa.string(), len(rows)
+                )
         return _Part(rows.batch, np.asarray(chunk.numbers), keys)
 
     def _ids(self, chunk: Chunk, rows: Rows, origin: Origin, report: Report) -> pa.Array:
@@ -196,6 +197,13 @@ class RowPass:
             named["_digest"] = row_digests(part.batch.select(own))[:, 0].view(np.int64)
         arrays = {name: v if isinstance(v, pa.Array) else pa.array(v) for name, v in named.items()}
         return columns.conformed(arrays, len(rows), self.keys)
+
+
+def _spread(by_row: dict[int, Any], kind: pa.DataType, rows: int) -> pa.Array:
+    """Null for the other rows, which are most."""
+    places = np.full(rows, len(by_row))
+    places[list(by_row)] = np.arange(len(by_row))
+    return pa.array([*by_row.values(), None], kind).take(places)
 
 
 def _scrub_diffs(scrubber: Scrubber, findings: dict[int, Any], touched: set[int]) -> None:
