@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint bench wheel constraints
+.PHONY: demo monitor test lint bench wheel constraints
 
 demo: $(INSTALLED)
 	$(BIN)/lakesieve curate jobs/examples/sample.jsonl --out build/demo-lake --replace
+
+monitor: demo
+	PATH="$(CURDIR)/$(BIN):$$PATH" monitoring/run.sh --lake demo=build/demo-lake
 
 test: lint
 	$(BIN)/pytest $(TESTS)
@@ -18,6 +21,7 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED) build/peers/installed
 	$(BIN)/python benchmarks/run.py $(CASES)
+	$(if $(CASES),,$(BIN)/python benchmarks/scrape.py)
 
 wheel: $(INSTALLED)
 	$(BIN)/python -m build --wheel

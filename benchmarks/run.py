@@ -24,7 +24,7 @@ import pyarrow.json
 from corpus import write_corpus
 from deltalake import DeltaTable
 from lakesieve.engine import spark
-from tables import write_orders
+from tables import write_features, write_orders
 
 ROOT = Path(__file__).resolve().parents[1]
 WORK = ROOT / "build" / "bench"
@@ -100,6 +100,16 @@ def corpus(name: str, megabytes: float, words: int = 400) -> Callable[[], Path]:
     return partial(write_corpus, WORK / name, megabytes, words)
 
 
+def features(rows: int) -> Path:
+    """And beside it a baseline of as many rows."""
+    write_features(WORK / f"features-{rows}.baseline.parquet", rows, seed=2)
+    return write_features(WORK / f"features-{rows}.parquet", rows, seed=1)
+
+
+def with_baseline(tool: Callable[..., Command], *arguments: object) -> Command:
+    return lambda source: tool(*arguments, source.with_suffix(".baseline.parquet"))(source)
+
+
 @dataclass(frozen=True)
 class Case:
     source: Callable[[], Path]
@@ -143,6 +153,16 @@ CASES = {
             "gate on Spark": spark_job("gate", *CONTRACT),
             "Great Expectations": spark_peer("gx_gate.py"),
         },
+    ),
+    "drift": Case(
+        partial(features, 5_000_000),
+        {
+            "drift": with_baseline(cli, "drift", "--baseline"),
+            "Evidently": with_baseline(peer, "evidently_drift.py"),
+        },
+    ),
+    "drift-small": Case(
+        partial(features, 1_000_000), {"drift": with_baseline(cli, "drift", "--baseline")}
     ),
     "chats": Case(corpus("chats.jsonl", 250), {"curate": cli("curate")}),
     "chinese": Case(corpus("chinese.jsonl", 250), {"curate": cli("curate")}),

@@ -35,3 +35,20 @@ def write_orders(path: Path, rows: int = 5_000_000, seed: int = 1) -> Path:
         pa.table(columns), partial := path.with_suffix(".partial"), row_group_size=250_000
     )
     return partial.rename(path)
+
+
+def write_features(path: Path, rows: int, seed: int) -> Path:
+    """Fourteen columns of numbers, some with gaps, and six of categories."""
+    if path.exists():
+        return path
+    rng, columns = np.random.default_rng(seed), {}
+    for n in range(14):
+        values = (rng.normal, rng.lognormal, rng.poisson)[n % 3](n % 5 + 1, size=rows)
+        columns[f"number_{n}"] = pa.array(values, mask=rng.random(rows) < 0.01 * (n % 2))
+    for n in range(6):
+        names = pa.array([f"class {k}" for k in range(3 * 2**n)])
+        columns[f"category_{n}"] = names.take(rng.zipf(1.5, rows) % len(names))
+    pq.write_table(
+        pa.table(columns), partial := path.with_suffix(".partial"), row_group_size=250_000
+    )
+    return partial.rename(path)

@@ -136,5 +136,9 @@ class Lakes:
             contract = self.file(json.dumps(contract), f"contract-{next(self.numbers)}.json")
         return self.run("gate", source, out, contract=contract, **options)
 
+    def drift(self, source, baseline, out=None, **options):
+        baseline = self.file(baseline) if isinstance(baseline, list) else baseline
+        return self.run("drift", source, out, baseline=baseline, **options)
+
     def dedup(self, source, out=None, **options):
         return self.run("dedup", source, out, **options)

@@ -82,7 +82,9 @@ FIELDS = st.lists(st.sampled_from([*KEYWORDS]), max_size=2).flatmap(
 
 @settings(max_examples=200)
 @given(
-    st.lists(st.dictionaries(st.sampled_from(["a", "b", "A"]), VALUES), min_size=2, max_size=6),
+    st.lists(
+        st.dictionaries(st.sampled_from(["a", "b", "C", "c"]), VALUES), min_size=2, max_size=6
+    ),
     st.fixed_dictionaries(
         {"properties": st.dictionaries(st.sampled_from("ab"), FIELDS)},
         optional={"required": st.just(["b"]), "additionalProperties": st.booleans()},
@@ -222,6 +224,7 @@ def test_the_standards_examples_load_and_what_cannot_be_enforced_is_named():
             [256, 3, 2.5, "5", True],
         ),
         (field("a", physicalType="VARCHAR(2)"), ["好的"], ["abc", 1]),
+        (field("a", physicalType="decimal(4,2)"), [99.99, 0.07, 1], [100, 1.234]),
         (field("a", "string", {"format": "uuid"}), ["53581432-6c55-4ba2-a65f-72344a91553a"], ["5"]),
         (field("a", enum=[{"value": "no"}, {"value": 1}]), ["no", 1, None], ["1", False]),
         (
@@ -325,6 +328,23 @@ def test_an_expectation_that_crashes_fails_the_gate_at_any_severity(lakes, colum
     assert (summary["verdict"], summary["checks"]["contract"]["status"]) == ("fail", "error")
 
 
+def test_expectations_follow_the_contracts_types_names_and_tolerance(lakes):
+    def custom(kind, **kwargs):
+        return [{"type": "custom", "engine": "gx", "implementation": expect(kind, **kwargs)}]
+
+    zips = field("zip", "string", quality=custom("column_value_lengths_to_equal", value=5))
+    sizes = field(
+        "size",
+        "integer",
+        physicalName="n",
+        quality=custom("column_values_to_be_between", max_value=600),
+    )
+    source = lakes.file("zip,n\n12345,00501\n,abc\n54321,601\n11111,\n", "rows.csv")
+    run = lakes.gate(source, odcs(zips, sizes), tolerance=0.25)
+    assert run.broken == {2: ["size.type"], 3: ["size.expect_column_values_to_be_between"]}
+    assert run.summary["verdict"] == "pass"
+
+
 def test_expectations_as_custom_rules_and_against_published_rows(lakes):
     old_style = {"expectation_type": "expect_column_values_to_be_unique", "kwargs": {"column": "a"}}
     lakes.file(
@@ -354,6 +374,11 @@ def test_expectations_as_custom_rules_and_against_published_rows(lakes):
             ),
             0,
             "compatible: b is new and optional",
+        ),
+        (
+            odcs(field("a", "string", quality=[{"metric": "nullValues", "mustBe": 0}])),
+            1,
+            "breaking: a is now required",
         ),
         (odcs(), 1, "breaking: a was removed"),
         (

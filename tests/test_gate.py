@@ -97,6 +97,63 @@ def test_csv_cells_are_read_by_the_contracts_types(lakes, text):
     assert "abc" in run.table("quarantine")[0].values()
 
 
+@pytest.mark.parametrize(
+    "contract",
+    [
+        {"properties": {"n": {"minimum": 0}}},
+        {"if": {"properties": {"n": {"const": -999}}}, "then": False},
+        odcs(
+            field(
+                "n",
+                quality=[
+                    {"metric": "missingValues", "arguments": {"missingValues": [-999]}, "mustBe": 0}
+                ],
+            )
+        ),
+        odcs(
+            field(
+                "n",
+                "integer",
+                quality=[
+                    {
+                        "metric": "missingValues",
+                        "arguments": {"missingValues": ["-999"]},
+                        "mustBe": 0,
+                    }
+                ],
+            )
+        ),
+    ],
+)
+def test_a_rule_on_numbers_holds_for_cells_with_no_stated_type(lakes, contract):
+    assert list(lakes.gate(lakes.file("n,m\n1,a\n-999,b\n", "rows.csv"), contract).removed) == [2]
+
+
+def test_what_is_stored_in_a_column_was_checked_and_is_not_rounded(lakes):
+    schema = {
+        "properties": {"age": {"$ref": "#/$defs/age"}},
+        "$defs": {"age": {"type": "integer", "minimum": 0}},
+    }
+    run = lakes.gate([{"age": 5}, {"Age": -3}, {"AGE": "x"}, {"Age": 6}], schema, tolerance=1)
+    assert [row["age"] for row in run.data] == [5, 6]
+    with pytest.raises(InputError, match="holds 9007199254740993, which Delta's double cannot"):
+        lakes.gate(lakes.file("n\n1e20\n9007199254740993\n", "big.csv"), odcs(field("n", "number")))
+    small = parquet(lakes, n=pa.array([0.3], pa.float32()))
+    assert lakes.gate(small, odcs(field("n", "number", {"maximum": 0.3}))).kept == [1]
+
+
+def test_a_row_that_one_key_removes_does_not_cost_another_its_place(lakes):
+    rows = [{"id": 1, "x": "a"}, {"id": 2, "x": "a"}, {"id": 2, "x": "b"}]
+    assert lakes.gate(
+        rows, odcs(field("id", unique=True), field("x", unique=True)), tolerance=1
+    ).kept == [1, 3]
+
+
+def test_a_metric_of_text_needs_to_know_where_that_is(lakes):
+    with pytest.raises(InputError, match="--text"):
+        lakes.gate([{"q": "Hi"}], odcs(quality=[metric("doubts.prompt_injection", mustBe=0)]))
+
+
 def test_nan_and_infinity_are_in_no_range(lakes):
     values = [1.0, float("nan"), float("inf"), float("-inf"), None]
     schema = {"properties": {"x": {"minimum": 0}, "y": {"items": {"maximum": 5}}}}

@@ -46,7 +46,9 @@ def test_a_partitioned_table_gets_checked_rows_and_no_new_columns(lakes, session
     assert (refusal.value.result.findings.count(), DeltaTable(table).version()) == (1, 1)
     with pytest.raises(lakesieve.InputError, match="no column 'more'"):
         guard.write(session.createDataFrame([(9, 1.0, "a", 1)], f"{COLUMNS}, more int"))
-    guard.write(session.createDataFrame([(1, 1.0, "a")], COLUMNS), "overwrite")
+    guard.write(
+        session.createDataFrame([(1, 1.0, "a")], "ID int, price double, code string"), "overwrite"
+    )
     loaded = DeltaTable(table)
     assert (read(table), loaded.metadata().partition_columns) == (
         [{"id": 1, "price": 1, "code": "a"}],
@@ -72,8 +74,10 @@ def test_a_stream_writes_each_row_once_across_restarts(lakes, spark, contract, m
 
     def run(source, checkpoint):
         rows = spark.readStream.schema(COLUMNS).json(str(lakes.folder / source))
-        writer = rows.writeStream.foreachBatch(guard.batches(place := lakes.folder / checkpoint))
-        writer.option("checkpointLocation", str(place)).trigger(
+        writer = rows.writeStream.foreachBatch(
+            guard.batches(place := (lakes.folder / checkpoint).as_uri())
+        )
+        writer.option("checkpointLocation", place).trigger(
             availableNow=True
         ).start().awaitTermination()
 
@@ -86,7 +90,7 @@ def test_a_stream_writes_each_row_once_across_restarts(lakes, spark, contract, m
     lakes.file(orders(2, 3), "in/2.json")
     run("in", "checkpoint")
     lakes.file(orders(1, 5), "other/1.json")
-    run("other", "new checkpoint")
+    run("other", "new")
     assert (ids(table), len(list(lakes.folder.glob("orders.gate/runs/*")))) == (list(range(6)), 3)
 
 

@@ -17,7 +17,7 @@ from lakesieve.lake.folder import Lake
 from lakesieve.lake.tables import TABLES
 from lakesieve.records.columns import RESERVED
 
-CONTENTS = "data findings lakesieve.json metrics quarantine runs signals sketches".split()
+CONTENTS = "data findings lakesieve.json metrics profiles quarantine runs signals sketches".split()
 
 
 def texts(lake):

@@ -7,7 +7,7 @@ from lakesieve.collector import rarely_collecting
 from lakesieve.errors import GateError, InputError
 
 if TYPE_CHECKING:
-    from lakesieve.jobs.api import curate, dedup, gate, leakage, split
+    from lakesieve.jobs.api import curate, dedup, drift, gate, leakage, split
     from lakesieve.jobs.guard import Guard
     from lakesieve.jobs.result import Result
 
@@ -18,6 +18,7 @@ __all__ = [
     "Result",
     "curate",
     "dedup",
+    "drift",
     "gate",
     "leakage",
     "split",

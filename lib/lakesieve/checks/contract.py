@@ -66,7 +66,11 @@ class Contract(Check):
         more = [f"and {len(notes) - MOST_NOTES} more"] * (len(notes) > MOST_NOTES)
         rules = {
             own.rule.name: {"status": own.status, "severity": own.rule.severity, "value": own.value}
-            | {"limit": own.limit and str(own.limit), "message": own.note}
+            | {
+                "limit": own.limit and str(own.limit),
+                "bound": own.limit and own.limit.in_rows(evidence.input_rows),
+                "message": own.note,
+            }
             for own in judged
         }
         return Outcome(

@@ -114,6 +114,7 @@ class Retention(Check, Survey):
         }
 
     def survey(self, rows: DataFrame, workspace: Workspace) -> Counter[Any]:
+        rows = rows.where(~F.col("_published"))
         keys = ["dimension", "value", "_check", "_refused", "_label"]
         flat = rows.select(F.explode("_slices").alias("slice"), *keys[2:])
         flat = flat.select("slice.dimension", "slice.value", *keys[2:])

@@ -6,7 +6,17 @@ import typer
 
 import lakesieve
 from lakesieve.cli import contract
-from lakesieve.cli.options import CONTRACT, GROUPS, KEEPING, REFERENCES, SIDES, THRESHOLD, signature
+from lakesieve.cli.exporter import exporter
+from lakesieve.cli.options import (
+    BASELINE,
+    CONTRACT,
+    GROUPS,
+    KEEPING,
+    REFERENCES,
+    SIDES,
+    THRESHOLD,
+    signature,
+)
 from lakesieve.cli.output import show
 
 app = typer.Typer(
@@ -36,7 +46,7 @@ add_job(
     "curate",
     "Redact, clean, filter, decontaminate and deduplicate: the main job.",
     "chats.jsonl --out lake --against test.jsonl",
-    *(REFERENCES, CONTRACT, GROUPS, THRESHOLD, KEEPING),
+    *(REFERENCES, CONTRACT, BASELINE, GROUPS, THRESHOLD, KEEPING),
 )
 add_job(
     "dedup",
@@ -60,6 +70,15 @@ add_job(
     "gate",
     "Publish the rows that meet a contract, as they are, or none.",
     "orders.csv --out lake --contract orders.yaml",
-    *(CONTRACT, REFERENCES),
+    *(CONTRACT, REFERENCES, BASELINE),
+)
+add_job(
+    "drift",
+    "Compare rows with a baseline, and fail if they have drifted.",
+    "today.parquet --out audit --baseline orders@v3",
+    BASELINE,
+)
+app.command(epilog="Example: lakesieve exporter --lake chats=lake --table orders=tables/orders")(
+    exporter
 )
 app.add_typer(contract.app, name="contract")

@@ -36,6 +36,7 @@ RUNNING = {
     "replace": _switch("--replace", "Replace rows of other sources."),
     "engine": _value(Literal["embedded", "spark"], None, "Where to compute."),
     "remote": _value(str, "URL", "A Spark Connect server."),
+    "push": _value(str, "URL", "A Pushgateway to send the run's metrics to."),
     "json": _switch("--json", "Print only the summary, as JSON."),
 }
 THRESHOLD = {"threshold": _value(float, "0.8", "The similarity at which rows are near copies.")}
@@ -61,6 +62,13 @@ CONTRACT = {
     "contract": _value(Path, "FILE", "ODCS, JSON Schema or a Great Expectations suite."),
     "table": _value(str, "NAME", "Which table, if the contract describes several."),
     "tolerance": _value(float, "0", "The share of rows that may break a rule which states none."),
+}
+BASELINE = {
+    "baseline": _value(
+        str, "REF", "A file, a table, TABLE@v3 or LAKE/runs/RUN_ID to compare with."
+    ),
+    "slice": _value(list[str], "COL", "Also compare within each of its values. Can repeat."),
+    "ignore": _value(list[str], "COL", "A column or feature that may drift. Can repeat."),
 }
 SIDES = {
     "test": _value(float, "0.1", "The share of the rows to test on."),

@@ -6,8 +6,8 @@ whole columns are validated first, so that only the rows that break something be
 
 import math
 import operator
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -81,11 +81,20 @@ class Checker:
 
     def breaches(self, batch: pa.RecordBatch) -> Iterator[Breach]:
         for rows, records in by_form(batch, self.view) if self.contract.schema is not True else ():
-            suspects = np.flatnonzero(self._suspects(records))
-            for row, record in zip(
-                rows[suspects].tolist(), records.take(suspects).records(), strict=True
-            ):
-                yield from (Breach(row, *own) for own in self._broken(record).items())
+            found = self._in_form(records, None)
+            # `Age` is not `age` to JSON Schema, but Delta stores the two in one column.
+            relaxed = replace(records, any_case=True)
+            if renamed := relaxed.keys.keys() - records.keys.keys():
+                found = self._in_form(relaxed, renamed) | found
+            yield from (Breach(rows[at].item(), rule, why) for (at, rule), why in found.items())
+
+    def _in_form(self, records: Records, only: Set[str] | None) -> dict[tuple[int, str], str]:
+        suspects = np.flatnonzero(self._suspects(records))
+        return {
+            (at, rule): detail
+            for at, record in zip(suspects.tolist(), records.take(suspects).records(), strict=True)
+            for rule, detail in self._broken(record, only).items()
+        }
 
     def _suspects(self, records: Records) -> Array:
         suspect, schema = np.zeros(len(records.batch), bool), self.contract.schema
@@ -123,8 +132,8 @@ class Checker:
         failing[[error.instance_path[0] for error in validator.iter_errors(values)]] = True
         return failing
 
-    def _broken(self, record: dict[str, Any]) -> dict[str, str]:
-        """By rule, the first place where the record breaks it."""
+    def _broken(self, record: dict[str, Any], only: Set[str] | None) -> dict[str, str]:
+        """By rule, the first place where the record breaks it, in `only` these fields if given."""
         high = _finite(record, BEYOND)
         broken: dict[str, str] = {}
         for own in [record] if high is record else [high, _finite(record, BEYOND.copy_negate())]:
@@ -133,7 +142,7 @@ class Checker:
                     error.kind.as_dict()["property"] if error.kind.name == "required" else None
                 )
                 rule = self._rule_at((*error.schema_path, *([] if missing is None else [missing])))
-                if rule not in broken:
+                if rule not in broken and (only is None or only & {*error.instance_path[:1]}):
                     broken[rule] = self._detail(record, error, missing, rule)
         return broken
 
@@ -152,6 +161,7 @@ class Checker:
             record = record[step if type(record) is list else str(step)]
         value = "it" if type(record) in (dict, list) else _quoted(record)
         why = self.contract.rules[rule].why
+        why = "is in no range" if record != record and "imum" in error.kind.name else why
         message = f"it {why}" if why else error.message
         return (
             f"{field or 'the record'}: {value + message[2:] if message[:3] == 'it ' else message}"

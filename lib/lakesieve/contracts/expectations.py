@@ -38,23 +38,27 @@ class Verdict(NamedTuple):
     crashed: bool = False
 
 
-def add_rules(
-    contract: Contract, given: Any, place: Place, severity: Severity | None = None, column: str = ""
-) -> None:
-    """Of a suite, or of one expectation. `column` is for those that name none."""
+class Around(NamedTuple):
+    """What the ODCS rule that holds an expectation says of it."""
+
+    severity: Severity | None = None
+    tolerance: Limit | None = None
+    column: str = ""
+
+
+def add_rules(contract: Contract, given: Any, place: Place, around: Around) -> None:
+    """Of a suite, or of one expectation."""
     if type(given) is not dict or "expectations" not in given:
-        _add_rule(contract, given, place, severity, column)
+        _add_rule(contract, given, place, around)
         return
     require_keys(given, SUITE_KEYS, place)
     if type(given["expectations"]) is not list or not given["expectations"]:
         raise ContractError((*place, "expectations"), "the suite has no expectations")
     for at, own in enumerate(given["expectations"]):
-        _add_rule(contract, own, (*place, "expectations", at), severity, column)
+        _add_rule(contract, own, (*place, "expectations", at), around)
 
 
-def _add_rule(
-    contract: Contract, given: Any, place: Place, severity: Severity | None, column: str
-) -> None:
+def _add_rule(contract: Contract, given: Any, place: Place, around: Around) -> None:
     require_keys(given, KEYS, place)
     kind, spelt = given.get("type") or given.get("expectation_type"), given.get("kwargs", {})
     if type(spelt) is not dict:
@@ -64,8 +68,8 @@ def _add_rule(
         re.sub("(?<=[a-z])[A-Z]", lambda m: f"_{m[0].lower()}", k): v for k, v in spelt.items()
     }
     kwargs.pop("result_format", None)
-    if column and str(kind).startswith("expect_column") and not columns_of(kwargs):
-        kwargs["column"] = column
+    if around.column and str(kind).startswith("expect_column") and not columns_of(kwargs):
+        kwargs["column"] = around.column
     own: dict[str, Any] = {"type": str(kind), "kwargs": kwargs}
     try:
         _expectation(own)
@@ -73,13 +77,19 @@ def _add_rule(
         raise ContractError(
             place, " ".join(str(error).split()) or f"unknown expectation {kind}"
         ) from None
-    severity = severity or severity_of(given.get("severity") or "error", (*place, "severity"))
-    name = contract.add(Rule(".".join([*columns_of(kwargs), own["type"]]), severity))
+    severity = around.severity or severity_of(
+        given.get("severity") or "error", (*place, "severity")
+    )
+    name = contract.add(
+        Rule(".".join([*columns_of(kwargs), own["type"]]), severity, around.tolerance)
+    )
     contract.expectations[name] = own
-    if kind in UNIQUE:
+    if kind in UNIQUE and not kwargs.get("row_condition"):
         # Great Expectations sees only the new rows.
         share = Limit.tolerating(1 - Fraction(str(kwargs.get("mostly", 1))))
-        held = contract.add(Rule(f"{name} in the lake", severity, share))
+        held = contract.add(
+            Rule(f"{name} in the lake", severity, share if "mostly" in kwargs else around.tolerance)
+        )
         contract.keys.append(Key(held, tuple((own,) for own in columns_of(kwargs)), True))
 
 

@@ -112,6 +112,8 @@ def _with_own_settings(like: Rule, schema: Any, place: Place) -> Rule:
 
 def _require_known(schema: dict[str, Any], place: Place, draft: str) -> None:
     """The standard ignores an unknown keyword, which would let a misspelt rule pass everything."""
+    if "$ref" in schema and schema.keys() & set(OWN[:2]):
+        raise ContractError(place, "set a severity or tolerance in the schema that $ref points to")
     known = [*NOTES, *ASSERTIONS, *ONE_SCHEMA, *BY_NAME, *ONLY_IN[draft], *OWN, "allOf", "$ref"]
     known += [] if place else ["version"]
     for key in (key for key in schema if key not in known):
@@ -129,6 +131,6 @@ def _outline(own: Subschemas, path: str, above: tuple[int, ...]) -> Iterator[tup
     inner = {f"{path}.{name}" if path else name: (name, f) for name, f in own.fields.items()}
     inner |= {f"{path}[]": ("", own.items)} if own.items.given else {}
     for at, (name, field) in inner.items():
-        is_required = name in required and "null" not in field.types
+        is_required = name in required
         yield at, {"type": sorted(field.types - {"null"}), "required": is_required}
         yield from _outline(field, at, above)

@@ -48,6 +48,6 @@ def _contracts(document: Any, path: Path) -> dict[str | None, Contract]:
         meta = document.get("meta")
         version = meta.get("version") if type(meta) is dict else None
         contract = Contract("Great Expectations", str(name), version and str(version))
-        expectations.add_rules(contract, document, ())
+        expectations.add_rules(contract, document, (), expectations.Around())
         return {None: contract}
     return {None: json_schema.contract_of(document, path.stem)}

@@ -1,10 +1,12 @@
 """The `quality` rules of an ODCS object or property."""
 
 import hashlib
+import re
 from dataclasses import replace
 from typing import Any
 
 from lakesieve.contracts import documents, expectations
+from lakesieve.contracts.expectations import Around
 from lakesieve.contracts.odcs_scope import Scope
 from lakesieve.contracts.rules import (
     ContractError,
@@ -57,8 +59,9 @@ def _add_custom(scope: Scope, given: dict[str, Any], rule: Rule) -> None:
     if type(body) is dict and list(body) == ["suite"]:
         body, raw = documents.read(scope.folder / str(body["suite"]))
         scope.contract.hash += hashlib.sha256(raw).hexdigest()
-    severity = rule.severity if "severity" in given else None
-    expectations.add_rules(scope.contract, body, place, severity, ".".join(scope.path))
+    is_stated = "severity" in given or rule.severity != "error"
+    around = Around(rule.severity if is_stated else None, rule.limit, ".".join(scope.path))
+    expectations.add_rules(scope.contract, body, place, around)
 
 
 def _add_library(scope: Scope, given: dict[str, Any], rule: Rule, parent: Scope | None) -> None:
@@ -82,7 +85,7 @@ def _add_library(scope: Scope, given: dict[str, Any], rule: Rule, parent: Scope 
         )
         own: Rule | str = replace(rule, why="is missing")
         if listed := [value for value in missing if value is not None]:
-            own = scope.demand({"not": {"enum": listed}}, own)
+            own = scope.demand({"not": {"enum": _as_typed(scope, listed)}}, own)
         if None in missing:
             scope.require(parent, own)
 
@@ -95,6 +98,15 @@ def _add_invalid(scope: Scope, arguments: dict[str, Any], rule: Rule) -> None:
         )
     name = scope.contract.add(rule)
     if "validValues" in arguments:
-        scope.demand({"enum": [*arguments["validValues"], None]}, name)
+        scope.demand({"enum": [*_as_typed(scope, arguments["validValues"]), None]}, name)
     if "pattern" in arguments:
         scope.demand({"pattern": arguments["pattern"]}, name)
+
+
+def _as_typed(scope: Scope, values: list[Any]) -> list[Any]:
+    """In a field of numbers, "-999" means the number."""
+    if not {"integer", "number"} & set(scope.contract.outline[scope.name]["type"]):
+        return values
+    return [
+        float(v) if type(v) is str and re.fullmatch(r"-?\d{1,15}(\.\d+)?", v) else v for v in values
+    ]

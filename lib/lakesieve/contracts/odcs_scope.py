@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,11 @@ from lakesieve.contracts.rules import (
     Severity,
     severity_of,
     tolerance_of,
+    unknown_key,
 )
 
 EACH = "[]"
+SETTINGS = ("severity", "tolerance")
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ class Scope:
                 own = replace(own, severity=severity_of(custom["value"], here))
             elif custom["property"] == "tolerance":
                 own = replace(own, tolerance=tolerance_of(custom["value"], here))
+            elif get_close_matches(custom["property"].lower(), SETTINGS, cutoff=0.85):
+                raise unknown_key(custom["property"], SETTINGS, here[:-1])
         return own
 
     def field(self, name: str) -> "Scope":
@@ -74,6 +79,9 @@ class Scope:
         return name
 
     def require(self, parent: "Scope | None", rule: Rule | str) -> str:
+        own = self.contract.rules[rule] if isinstance(rule, str) else rule
+        outlined = self.contract.outline.setdefault(self.name, {"type": [], "required": False})
+        outlined["required"] |= own.action == "drop" and not (own.limit and own.limit.bound)
         if parent:
             return parent.demand({"required": [self.path[-1]]}, rule)
         return self.demand(

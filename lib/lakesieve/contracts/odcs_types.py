@@ -66,6 +66,10 @@ def checks(field: dict[str, Any], place: Place) -> Iterator[Check]:
         yield Check("enum", {"enum": [*values, None]}, f"is not one of {values}")
     if kind in temporal.ISO:
         yield from _time_checks(field, place)
+        unrelated = (
+            name for name in PLAIN_OPTIONS if name in options and name not in temporal.BOUNDS
+        )
+        yield from (Check(name, None, f"a {kind} has no {name}") for name in unrelated)
         return
     if kind:
         yield Check(
@@ -76,10 +80,15 @@ def checks(field: dict[str, Any], place: Place) -> Iterator[Check]:
     yield from (Check(name, {name: options[name]}) for name in PLAIN_OPTIONS if name in options)
     if size := re.fullmatch(r"n?(?:var)?char2?\((\d+)\)", field.get("physicalType", ""), re.I):
         yield Check("physicalType", {"maxLength": int(size[1])})
-    if form := options.get("format"):
-        yield Check(
-            "format", _format(kind, form), None if _format(kind, form) else f"unknown format {form}"
-        )
+    if size := re.fullmatch(
+        r"(?:decimal|numeric|number)\((\d\d?), ?(\d\d?)\)", field.get("physicalType", ""), re.I
+    ):
+        end, step = 10 ** (int(size[1]) - int(size[2])), float(f"1e-{size[2]}")
+        digits = {"exclusiveMinimum": -end, "exclusiveMaximum": end, "multipleOf": step}
+        yield Check("physicalType", digits, f"does not fit {size[0]}")
+    if (form := options.get("format")) and form != "f64":
+        schema = _format(kind, form)
+        yield Check("format", schema, None if schema else f"unknown format {form}")
     if size := options.get("dimensions"):
         vector = {"minItems": size, "maxItems": size, "items": {"type": "number"}}
         yield Check("dimensions", vector)
@@ -92,10 +101,8 @@ def _format(kind: str | None, form: str) -> dict[str, Any] | None:
         count = 2 ** int(form[1:])
         least = -count // 2 if form[0] == "i" else 0
         return {"minimum": least, "maximum": least + count - 1}
-    if kind == "number":
-        return (
-            {"minimum": -FLOAT32_MAX, "maximum": FLOAT32_MAX} if form == "f32" else {"title": form}
-        )
+    if (kind, form) == ("number", "f32"):
+        return {"minimum": -FLOAT32_MAX, "maximum": FLOAT32_MAX}
     return {"format": form} if validators.knows_format(form) else None
 
 

@@ -57,6 +57,11 @@ class Limit(NamedTuple):
         bound = [*map(_exact, self.bound)] if type(self.bound) is list else _exact(self.bound)
         return OPERATORS[self.operator][1](own, bound)
 
+    def in_rows(self, rows: int) -> float:
+        """Its bound in the unit of its value; of a range, the upper one."""
+        bound = float(self.bound[1] if type(self.bound) is list else self.bound)
+        return bound * rows / 100 if self.percent else bound
+
     def __str__(self) -> str:
         ends = self.bound if type(self.bound) is list else [self.bound]
         shown = " and ".join(f"{float(end):,.15g}{'%' * self.percent}" for end in ends)
@@ -134,8 +139,10 @@ class Contract:
         self.rules[name] = Rule(name, rule.severity, rule.limit, rule.why)
         return name
 
-    def identity(self) -> dict[str, str | None]:
-        return {"id": self.id, "version": self.version, "hash": self.hash}
+    def identity(self) -> dict[str, Any]:
+        """What a commit records of it."""
+        fresh = min((promise.seconds for promise in self.freshness), default=None)
+        return {"id": self.id, "version": self.version, "hash": self.hash, "fresh_seconds": fresh}
 
 
 def severity_of(value: Any, place: Place) -> Severity:

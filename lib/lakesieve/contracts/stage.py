@@ -1,7 +1,7 @@
 """The stage that applies a contract."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, ClassVar
@@ -74,18 +74,21 @@ class Enforcement(RowStage, Sketching):
     def stored_types(self) -> Mapping[str, pa.DataType]:
         """Of the fields whose one type is enforced by a rule that removes rows."""
         contract, view, found = self.checker.contract, self.checker.view, {}
+        # A rule that a `$ref` leads to goes by another name.
+        are_strict = all(own.severity == "error" for own in contract.rules.values())
         for spelling, name in view.names.items():
-            types, rule = (
-                view.schemas.field(name).types - {"null"},
-                contract.rules.get(f"{name}.type"),
+            field, rule = view.schemas.field(name), contract.rules.get(f"{name}.type")
+            is_sure = any("type" in own for own in field.certain) and any(
+                name in own.get("properties", ()) for own in view.schemas.certain
             )
+            types = field.types - {"null"}
             if (
-                len(types) == 1
-                and (kind := cells.TYPES.get(min(types)))
-                and rule
-                and rule.action == "drop"
+                is_sure
+                and (rule.action == "drop" if rule else are_strict)
+                and len(types) == 1
+                and min(types) in cells.TYPES
             ):
-                found[folded(spelling)] = kind
+                found[folded(spelling)] = cells.TYPES[min(types)]
         return found
 
     def reads(self, column: str) -> bool:
@@ -104,6 +107,30 @@ class Enforcement(RowStage, Sketching):
         keys = F.array(*(first for first, _ in self._keys)).cast("array<long>")
         return rows.select("_id", keys.alias("keys"))
 
+    def _repeats(self, rows: DataFrame, workspace: Workspace) -> Iterator[DataFrame]:
+        """A row that one key removes should not cost a later row its place under another."""
+        contract, rows = (
+            self.checker.contract,
+            rows.withColumn("_doomed", F.col("_reason").isNotNull()),
+        )
+        keys = [
+            (key, names, contract.rules[key.rule].action)
+            for key, names in zip(contract.keys, self._keys, strict=True)
+        ]
+        found = [workspace.stash(table_rules.repeats(rows, *key)) for key in keys]
+        for key, own in zip(keys, found, strict=True):
+            others = [other.frame for other in found if other.rows and other is not own]
+            if not (own.rows and others):
+                yield own.frame
+                continue
+            gone = (
+                reduce(DataFrame.union, others).where("action = 'drop'").select("_row").distinct()
+            )
+            marked = workspace.engine.attach(rows, gone.withColumn("gone", F.lit(True)))
+            yield table_rules.repeats(
+                marked.withColumn("_doomed", F.col("_doomed") | F.col("gone").isNotNull()), *key
+            )
+
     def match(self, rows: DataFrame, workspace: Workspace) -> Matched:
         workspace.announce("checking the contract")
         contract, new = self.checker.contract, rows.where(~F.col("_published"))
@@ -112,9 +139,7 @@ class Enforcement(RowStage, Sketching):
         state: Counter[Any] = Counter(candidates=count)
         for promise, time in zip(contract.freshness, latest, strict=True):
             state.update({} if time is None else {("latest", promise.rule): time})
-        found = [workspace.engine.empty(MATCHES)]
-        for key, names in zip(contract.keys, self._keys, strict=True):
-            found.append(table_rules.repeats(rows, key, names, contract.rules[key.rule].action))
+        found = [workspace.engine.empty(MATCHES), *self._repeats(rows, workspace)]
         if contract.expectations:
             suite = suites.expected(new, count, self.checker, workspace)
             found.append(suite.findings)

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 KINDS = {bool: "boolean", int: "integer", float: "number", str: "string", type(None): "null"}
 KINDS |= {list: "array", dict: "object"}
+NUMERIC = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,21 @@ class Subschemas:
     @cached_property
     def certain(self) -> list[dict[str, Any]]:
         return self._reached(("allOf",))
+
+    @cached_property
+    def mentioned(self) -> list[dict[str, Any]]:
+        return self._reached(("allOf", "anyOf", "oneOf", "if", "then", "else", "not"))
+
+    def cell_types(self, name: str) -> frozenset[str]:
+        """What a field's text is to be read as: its types, or else those that its rules imply."""
+        if stated := self.field(name).types - {"null"}:
+            return stated
+        given = [
+            own["properties"][name] for own in self.mentioned if name in own.get("properties", ())
+        ]
+        every = Subschemas(self.root, Subschemas(self.root, given).mentioned)
+        implied = {KINDS[type(value)] for value in every.listed} - {"null", "string"}
+        return frozenset(implied | {"number" for key in NUMERIC if every.has(key)})
 
     def _reached(self, keywords: tuple[str, ...]) -> list[dict[str, Any]]:
         found: dict[int, dict[str, Any]] = {}
@@ -44,12 +60,13 @@ class Subschemas:
 
     @cached_property
     def fields(self) -> dict[str, "Subschemas"]:
-        """Those that it describes or requires."""
+        """Those that it describes, requires or tests."""
         found: dict[str, list[Any]] = {}
         for own in self.possible:
             for name, schema in own.get("properties", {}).items():
                 found.setdefault(name, []).append(schema)
-            for name in own.get("required", ()):
+        for own in self.mentioned:
+            for name in (*own.get("required", ()), *own.get("properties", ())):
                 found.setdefault(name, [])
         return {name: Subschemas(self.root, given) for name, given in found.items()}
 

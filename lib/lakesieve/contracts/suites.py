@@ -57,10 +57,21 @@ def expected(rows: DataFrame, count: int, checker: Checker, workspace: Workspace
 def _needed(checker: Checker, shards: Shards) -> list[str]:
     """Every column, if an expectation is about the columns themselves or has a condition."""
     given = checker.contract.expectations.values()
-    if any("table_column" in own["type"] or own["kwargs"].get("row_condition") for own in given):
+    if any(
+        "table_column" in own["type"]
+        or "to_exist" in own["type"]
+        or own["kwargs"].get("row_condition")
+        for own in given
+    ):
         return list(shards.schema.names[:-1])
     named = dict.fromkeys(name for own in given for name in expectations.columns_of(own["kwargs"]))
-    return [name for name in named if columns.find(shards.schema, name)]
+    held = {_field(checker, name) for name in shards.schema.names}
+    return [name for name in named if _field(checker, name) in held]
+
+
+def _field(checker: Checker, name: str) -> str:
+    """The same for a field's name and its physical name."""
+    return folded(checker.view.names.get(folded(name), name))
 
 
 def _run(
@@ -91,9 +102,9 @@ def _frame(
     """The keys and their rows, in the sources' order."""
     import pandas as pd
 
-    view = checker.view._replace(
-        names={folded(name): name for name in names}, nulls_are_absent=True
-    )
+    wanted = {_field(checker, name): name for name in names}
+    spelt = {folded(own): wanted.get(_field(checker, own), own) for own in shards.schema.names}
+    view = checker.view._replace(names=spelt, nulls_are_absent=True)
     ordered, pieces = [keys[:0]], {name: [] for name in names}  # type: ignore[var-annotated]
     for own, rows in shards.fetch(keys):
         for places, records in by_form(rows.select(shards.schema.names), view):
@@ -103,7 +114,11 @@ def _frame(
     found = pa.concat_tables(ordered)
     order = pc.sort_indices(found, [("_place", "ascending"), ("_id", "ascending")])
     series = {
-        name: _series(own).iloc[order.to_numpy()].reset_index(drop=True)
+        name: _series(
+            own, checker.view.schemas.field(checker.view.names.get(folded(name), name)).types
+        )
+        .iloc[order.to_numpy()]
+        .reset_index(drop=True)
         for name, own in pieces.items()
     }
     return found.take(order), pd.DataFrame(series, index=pd.RangeIndex(len(found)))
@@ -122,8 +137,9 @@ def _piece(records: Records, name: str) -> Any:
     )
 
 
-def _series(pieces: list[Any]) -> "pd.Series":
-    """Cells become numbers as they would for pandas, on which the suite will have been made."""
+def _series(pieces: list[Any], types: frozenset[str]) -> "pd.Series":
+    """Cells are read as the contract's `types`, or else as pandas would, on which the suite will
+    have been made."""
     import pandas as pd
 
     texts = pa.chunked_array(
@@ -136,7 +152,8 @@ def _series(pieces: list[Any]) -> "pd.Series":
         for kind in cells.TYPES.values()
         if cells.parsed(texts, kind).null_count == texts.null_count
     )
-    kind = None if is_code else next(fitting, None)
+    stated = (kind for name, kind in reversed(cells.TYPES.items()) if name in types)
+    kind = next(stated, None) if types - {"null"} else None if is_code else next(fitting, None)
     made = []
     for own in pieces:
         if type(own) is _Cells:
@@ -147,5 +164,10 @@ def _series(pieces: list[Any]) -> "pd.Series":
 
 def _from_arrow(column: pa.Array) -> "pd.Series":
     """A field that these rows lack must not turn the others' numbers into objects."""
+    import pandas as pd
+
     is_empty = column.null_count == len(column)
-    return (pa.nulls(len(column), pa.float64()) if is_empty else column).to_pandas()
+    own = pa.nulls(len(column), pa.float64()) if is_empty else column
+    # As floats, 12345 would be 12345.0, and large ids would be equal.
+    exact = {own.type: pd.Int64Dtype()} if pa.types.is_integer(own.type) and own.null_count else {}
+    return own.to_pandas(types_mapper=exact.get)

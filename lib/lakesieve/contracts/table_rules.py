@@ -52,11 +52,11 @@ def _key_column(records: Records, path: tuple[str, ...]) -> pa.Array:
 
 
 def repeats(rows: DataFrame, key: Key, names: list[str], action: str | None) -> DataFrame:
-    """The rows whose key an earlier row has. One that breaks no other rule comes first."""
+    """The rows whose key an earlier row has. One that another rule has `_doomed` comes last."""
     own = rows.where(F.col(names[0]).isNotNull()).select(
-        "_row", "_id", "_place", "_published", "_reason", *names
+        "_row", "_id", "_place", "_published", "_doomed", *names
     )
-    order = (F.desc("_published"), F.col("_reason").isNotNull(), "_place")
+    order = (F.desc("_published"), "_doomed", "_place")
     same = Window.partitionBy(*names).orderBy(*order, "_id")
     led = sharing(own, *names).withColumns(
         {

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, time
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -48,24 +48,28 @@ class Records:
     batch: pa.RecordBatch
     form: Form
     view: View
+    any_case: bool = False
 
     @cached_property
     def keys(self) -> dict[str, tuple[str, str]]:
         """By the contract's name. Only to JSON Schema on JSON does a key's case matter."""
-        is_exact = self.form.origin == "json" and not self.view.nulls_are_absent
+        is_exact = self.form.origin == "json" and not (self.view.nulls_are_absent or self.any_case)
         return {
             key if is_exact else self.view.names.get(folded(key), key): (key, column)
             for key, column in self.form.columns
         }
 
     def take(self, rows: Array) -> "Records":
-        return Records(self.batch.take(rows), self.form, self.view)
+        return replace(self, batch=self.batch.take(rows))
 
     def column(self, name: str) -> pa.Array:
         """As it is stored, but for an empty CSV cell, which is null."""
         if name not in self.keys:
             return pa.nulls(len(self.batch), pa.string())
         own = self.batch[self.keys[name][1]]
+        if own.type == pa.float32():
+            # So that 0.3 is 0.3.
+            return own.cast(pa.string()).cast(pa.float64())
         if (
             self.form.origin == "csv"
             and own.type == pa.string()
@@ -92,8 +96,9 @@ class Records:
         own, schemas = self.column(name), self.view.schemas.field(name)
         if self.is_nested(name):
             return [v and self._plain(json_text.loads(v), schemas) for v in own.to_pylist()]
-        if self.form.origin == "csv" and schemas.types - {"null"} and "string" not in schemas.types:
-            return self._from_cells(own, schemas)
+        types = self.view.schemas.cell_types(name) if self.form.origin == "csv" else frozenset()
+        if types and "string" not in types:
+            return self._from_cells(own, schemas, types)
         values: list[Any] = own.to_pylist()
         if (
             pa.types.is_nested(own.type)
@@ -103,10 +108,10 @@ class Records:
             return [self._plain(value, schemas, own.type) for value in values]
         return values
 
-    def _from_cells(self, own: pa.Array, schemas: Subschemas) -> list[Any]:
+    def _from_cells(self, own: pa.Array, schemas: Subschemas, types: frozenset[str]) -> list[Any]:
         """A cell that does not spell the field's type stays text, and so breaks the type's rule."""
         texts, values = own.cast(pa.string()), None
-        for kind in (kind for kind in cells.TYPES if kind in schemas.types):
+        for kind in (kind for kind in cells.TYPES if kind in types):
             parsed = cells.parsed(texts, cells.TYPES[kind])
             found = parsed.to_pylist()
             values = (

@@ -37,7 +37,9 @@ def judgements(
             yield _measured(rule, contract.metrics[name], evidence)
         elif name in promises:
             yield _fresh(rule, promises[name], evidence)
-        elif name in verdicts:
+        elif name in verdicts and (
+            not counts.get(name) or "mostly" in contract.expectations[name]["kwargs"]
+        ):
             yield _expected(rule, int(counts.get(name, 0)), *verdicts[name])
         else:
             yield _counted(rule, int(counts.get(name, 0)), rows, rule.limit or tolerance)
@@ -86,5 +88,5 @@ def _fresh(rule: Rule, promise: Freshness, evidence: Evidence) -> Judgement:
 def _expected(rule: Rule, count: int, passed: bool, note: str, crashed: bool) -> Judgement:
     if crashed:
         return Judgement(rule, "error", None, None, f"{rule.name} crashed: {note}")
-    fault = f"{count:,} rows break it" if count else f"it observed {note or 'otherwise'}"
+    fault = f"too many rows break it ({count:,})" if count else f"it observed {note or 'otherwise'}"
     return _judged(rule, count, None, None if passed else fault)

@@ -151,15 +151,27 @@ def commit_copy(written: Written, commit: Commit) -> None:
     mode: Any = "overwrite" if commit.overwrite else "append"
     # Merging fills in the columns that the rows lack. They have none that the table lacks.
     merging: Any = "merge" if exists(commit.table) else None
-    write_deltalake(
-        commit.table.as_uri(), rows, mode=mode, schema_mode=merging, commit_properties=commit.marks
-    )
+    try:
+        write_deltalake(
+            commit.table.as_uri(),
+            rows,
+            mode=mode,
+            schema_mode=merging,
+            commit_properties=commit.marks,
+        )
+    except DeltaError as error:
+        raise InputError(f"{commit.table} refused the rows: {str(error).splitlines()[0]}") from None
 
 
 def _add_action(file: Path) -> AddAction:
     status, rows = file.stat(), footer_rows(file)
     path, modified = f"{file.parent.name}/{file.name}", int(status.st_mtime * 1000)
     return AddAction(path, status.st_size, {}, modified, True, json.dumps({"numRecords": rows}))
+
+
+def rows_of_run(table: Path, run_id: str) -> Any:
+    """As an Arrow stream."""
+    return load(table).scan(predicate=f"run_id = '{run_id.replace(chr(39), '')}'")
 
 
 def delete_run(table: Path, run_id: str) -> None:

@@ -64,7 +64,7 @@ class SparkEngine(Engine):
         self.owns_process = owns_process
         # Spark Connect does not tell how many cores it has.
         context = SparkContext._active_spark_context
-        self.is_local = bool(context and _is_local(context.master))
+        self.is_local = bool(context and _is_local(str(context.master)))
         super().__init__(spark, context.defaultParallelism if context else 16)
 
     @cached_property

@@ -18,6 +18,7 @@ from lakesieve.jobs.inputs import Source
 from lakesieve.jobs.job import Job, Target
 from lakesieve.jobs.result import Result
 from lakesieve.jobs.runner import run_job
+from lakesieve.lake.folder import Lake
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -51,6 +52,11 @@ class Options(TypedDict, total=False):
     contract: str | os.PathLike[str] | None
     table: str | None
     tolerance: float | None
+    baseline: Source | None
+    slice: str | Sequence[str] | None
+    ignore: str | Sequence[str] | None
+    push: str | None
+    push_name: str | None
     cutoff: str | date | None
     test: float | None
     validation: float | None
@@ -71,6 +77,7 @@ class Options(TypedDict, total=False):
     validity: Mapping[str, Any]
     duplicates: Mapping[str, Any]
     lengths: Mapping[str, Any]
+    drift: Mapping[str, Any]
     balance: Mapping[str, Any]
     leakage: Mapping[str, Any]
     split: Mapping[str, Any]
@@ -105,7 +112,7 @@ def dedup(
 ) -> Result:
     """Like `curate`, but remove only duplicates and unreadable records, and edit no text."""
     own = _keeping_blanks(_settings(config, options)[0])
-    return run(Job("dedup", [own.validity, own.duplicates], own), source, out, spark)
+    return run(Job("dedup", [own.validity, own.duplicates, own.drift], own), source, out, spark)
 
 
 def leakage(
@@ -136,7 +143,27 @@ def split(
 ) -> Result:
     """Publish the rows with a `split` column, so that no group, copy or prompt is on two sides."""
     own = _keeping_blanks(_settings(config, options)[0])
-    return run(Job("split", [own.validity, own.split], own), source, out, spark)
+    return run(Job("split", [own.validity, own.split, own.drift], own), source, out, spark)
+
+
+def drift(
+    source: Sources,
+    out: Folder | None = None,
+    *,
+    config: settings.Config = None,
+    spark: SparkSession | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Report how the rows differ from the `baseline`, and fail if they have drifted. It publishes
+    no rows, and redacts them only if `out` is a lake of redacted rows."""
+    own, frames = _settings(config, options)
+    if not (own.drift.baseline and own.drift.enabled):
+        raise InputError("give --baseline REF, and leave drift.enabled on")
+    own = _keeping_blanks(own)
+    is_redacted = out and any(run["redaction"] for run in Lake.at(out).summaries())
+    checks = [*([own.redact] if is_redacted else []), own.validity, own.drift]
+    job = Job("drift", checks, own, audit=True, frames=frames, as_is=True, is_summary=True)
+    return run(job, source, out, spark)
 
 
 def gate(
@@ -158,13 +185,15 @@ def gate_job(options: dict[str, Any], target: Target | None = None) -> Job:
     )
     if not own.contract.path:
         raise InputError("give --contract FILE")
-    measured = own.contract.measured_checks() | ({"leakage"} if own.leakage.is_on() else set())
+    measured = (own.contract.measured_checks() - {"drift"}) | (
+        {"leakage"} if own.leakage.is_on() else set()
+    )
     measured |= {"signals"} if measured & {"limits", "outliers", "retention"} else set()
     own = own if own.validity.name in measured else _keeping_blanks(own)
     checks = [
         c
         for c in own.checks()
-        if c.name in (*measured, "validity", "contract") and not getattr(c, "edits", False)
+        if c.name in (*measured, "validity", "drift", "contract") and not getattr(c, "edits", False)
     ]
     return Job("gate", checks, own, False, frames, True, frozenset(measured), target)
 
@@ -181,7 +210,11 @@ def _settings(
     ]
     if given is not None and not names:
         raise InputError("`against` lists no reference")
-    return settings.load(config, {**options, "against": names or None}), frames
+    if isinstance(baseline := options.get("baseline"), DataFrame):
+        frames["dataframe"], baseline = baseline, "dataframe"
+    return settings.load(
+        config, {**options, "against": names or None, "baseline": baseline}
+    ), frames
 
 
 def _listed(value: Any) -> Sequence[Any]:
@@ -199,7 +232,12 @@ def run(job: Job, source: Sources, out: Folder | None, spark: SparkSession | Non
         out = tempfile.mkdtemp(prefix="lakesieve-")
         atexit.register(shutil.rmtree, out, ignore_errors=True)
     try:
-        return run_job(job, _listed(source), out, spark)
+        result = run_job(job, _listed(source), out, spark)
     except InputError as error:
         # A message may quote a record, as when a CSV file's first row is taken for its header.
         raise InputError(job.scrubber.safe_text(str(error))) from None
+    if job.settings.push:
+        from lakesieve.monitor.exporter import push
+
+        push(job.settings.push, job.settings.push_name or result.lake.name, result.lake, job.name)
+    return result

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import unquote, urlsplit
 
 from pyspark.sql import DataFrame
 
@@ -45,7 +46,7 @@ class Guard:
         after a restart is skipped, and one that fails the contract stops the query."""
 
         def append(frame: DataFrame, number: int) -> None:
-            (path, lake), writer = self._places(frame), f"lakesieve-{_query_id(Path(checkpoint))}"
+            (path, lake), writer = self._places(frame), f"lakesieve-{_query_id(_local(checkpoint))}"
             if delta_log.serial_of(path, writer) <= number and not frame.isEmpty():
                 self._run(frame, Target(path, True, writer, number + 1), lake)
 
@@ -66,12 +67,17 @@ class Guard:
         ):
             if not spark.catalog.tableExists(place):
                 raise InputError(f"there is no table {place}; for a new folder, write ./{place}")
-            found = spark.sql(f"DESCRIBE DETAIL {place}").collect()[0]["location"]
-            place = found.removeprefix("file:")
-        if "://" in place:
-            raise InputError(f"{place}: a table must be on a local or mounted file system")
-        path = Path(place).expanduser().resolve()
+            place = spark.sql(f"DESCRIBE DETAIL {place}").collect()[0]["location"]
+        path = _local(place)
         return path, Path(self.lake or f"{path}.gate").expanduser().resolve()
+
+
+def _local(place: str | os.PathLike[str]) -> Path:
+    if (text := os.fspath(place)).startswith("file:"):
+        text = unquote(urlsplit(text).path)
+    if "://" in text:
+        raise InputError(f"{text} has to be on a local or mounted file system")
+    return Path(text).expanduser().resolve()
 
 
 def _query_id(checkpoint: Path) -> str:

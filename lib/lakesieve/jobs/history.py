@@ -37,6 +37,7 @@ class History:
         self.path = job.target.path if job.target else lake.table(DATA)
         last = lake.last_published(job.target and job.target.path) or {}
         workspace.earlier_checks = last.get("checks", {})
+        workspace.earlier_run = lake.runs / last["run_id"] if last else None
         # The published rows, if the run appends to any, and whether their sketches can be used.
         self.table: TableInput | None = None
         self.is_sketched = False
@@ -47,6 +48,7 @@ class History:
                 operations = lake.operations_since(last["run_id"])
                 is_intact = all(own.startswith(HARMLESS_OPERATIONS) for own in operations)
                 self.is_sketched = is_intact and stored == self.described(0)
+            workspace.reads_all_held = not (self.is_sketched or job.target)
 
     def _opened(self) -> TableInput:
         loaded, workspace = delta_log.load(self.path), self.workspace

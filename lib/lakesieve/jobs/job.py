@@ -35,6 +35,8 @@ class Job:
     as_is: bool = False
     measuring: frozenset[str] = frozenset()
     target: Target | None = None
+    # Whether it only sums rows up. It then reads them twice, and spares the search for equal ids.
+    is_summary: bool = False
 
     @property
     def appends(self) -> bool:
@@ -43,7 +45,7 @@ class Job:
     @property
     def options(self) -> Reading:
         if self.as_is:
-            return self.settings.unconverted()
+            return self.settings.unconverted(needs_layout=bool(self.measuring - {"balance"}))
         return self.settings.without_answers() if self.audit else self.settings
 
     @property

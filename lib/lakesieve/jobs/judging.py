@@ -81,7 +81,7 @@ def judge(job: Job, rows: DataFrame, intake: Intake) -> Judged:
         evidence[name].state[key] = count
     for name, stage in stages:
         if isinstance(stage, Survey):
-            evidence[name].state = stage.survey(own, workspace)
+            evidence[name].state = stage.survey(judged.rows, workspace)
     findings = findings.where(F.col("action").isNotNull())
     if reporting:
         reports = F.col("check").isin(*reporting)

@@ -40,9 +40,9 @@ def write_tables(judged: Judged, run: Run, workspace: Workspace) -> dict[str, Wr
     return written
 
 
-def write_metrics(
+def write_outcomes(
     counts: Mapping[str, int], outcomes: Mapping[str, Outcome], run: Run, workspace: Workspace
-) -> Written:
+) -> dict[str, Written]:
     groups: list[tuple[str, str | None, Mapping[str, float]]] = [("rows", None, counts)]
     for check, outcome in outcomes.items():
         groups += [
@@ -50,13 +50,18 @@ def write_metrics(
             *((check, *own) for own in outcome.slices.items()),
         ]
     rows = [
-        {"run_id": run.id, "check": check, "metric": metric, "slice": part, "value": float(value)}
+        {"check": check, "metric": metric, "slice": part, "value": float(value)}
         for check, part, metrics in groups
         for metric, value in metrics.items()
     ]
-    place = place_for(workspace, list(METRICS.schema))
-    parts.write_parts(*place, True, iter([pa.RecordBatch.from_pylist(rows, METRICS.schema)]))
-    return parts.written(*place)
+    found = {name: own for outcome in outcomes.values() for name, own in outcome.tables.items()}
+    found[METRICS.name], written = rows, {}
+    for table in (table for table in BY_RUN if table.name in found):
+        own = [row | {"run_id": run.id} for row in found[table.name]]
+        place = place_for(workspace, list(table.schema))
+        parts.write_parts(*place, True, iter([pa.RecordBatch.from_pylist(own, table.schema)]))
+        written[table.name] = parts.written(*place)
+    return written
 
 
 def place_for(workspace: Workspace, fields: list[pa.Field]) -> Place:

@@ -19,7 +19,7 @@ from lakesieve.jobs.reading import read_rows
 from lakesieve.jobs.row_pass import RowPass
 from lakesieve.lake.folder import Lake
 from lakesieve.records import columns
-from lakesieve.records.options import Reading, Reference
+from lakesieve.records.options import Baseline, Reading, Reference
 from lakesieve.records.readers import UnknownLayoutError
 from lakesieve.stages.kinds import RowStage, SideTable, TableStage, named_stages
 from lakesieve.stages.shards import TASK_SHIFT
@@ -54,10 +54,13 @@ class References:
             self.described += inputs.described()
             self.ignored += inputs.ignored
             with own.engine.running():
-                _require_readable(intake.rows())
-                rows = identity.with_unique_ids(intake.rows(), inputs.carries_ids, own)
+                _require_readable(rows := intake.rows())
+                if not isinstance(reference, Baseline):
+                    rows = identity.with_unique_ids(rows, inputs.carries_ids, own)
                 yield SideTable(rows.where(~F.col("_unread")), own)
         except InputError as error:
+            if isinstance(reference, Baseline):
+                raise InputError(f"baseline {reference.path}: {error}") from None
             # The readers' advice names the sources' flags.
             message = re.sub(r"(?<= )--(text|encoding)(?= )", r"--against-\1", str(error))
             message = message.replace(" --no-header ", " `header: false` in the config ")
@@ -72,6 +75,8 @@ class References:
         given = self.job.options
         source = self.job.frames.get(reference.path, reference.path)
         found = located([source], self.lake.path)
+        if isinstance(reference, Baseline):
+            return self._open(found, given), given
         options = given.without_answers(
             text=reference.text,
             id=reference.id,

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import chain
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -95,6 +97,18 @@ class _Writer:
 def _typed(column: pa.Array, kind: pa.DataType, name: str) -> pa.Array:
     typed = cells.parsed(column, kind)
     lost = column.filter(typed.is_null()).drop_null().cast(pa.string())
-    if any(value != "" for value in lost.unique().to_pylist()):
-        raise InputError(f"column {name!r} holds a value that does not fit Delta's {kind}")
+    if kind == pa.float64() and not pa.types.is_floating(column.type):
+        lost = pa.concat_arrays([lost, _rounded(column, typed)])
+    if (value := next(filter(None, lost.unique().to_pylist()), None)) is not None:
+        raise InputError(
+            f"column {name!r} holds {value[:40]}, which Delta's {kind} cannot: "
+            "give the field another type, or a range"
+        )
     return typed
+
+
+def _rounded(column: pa.Array, floats: pa.Array) -> pa.Array:
+    """The numbers that are too large for a float to keep their whole part."""
+    large = column.filter(pc.greater_equal(pc.abs(floats), 2.0**53)).cast(pa.string())
+    is_changed = [Decimal(text) != Decimal(repr(float(text))) for text in large.to_pylist()]
+    return large.filter(pa.array(is_changed, pa.bool_()))

@@ -29,7 +29,7 @@ from lakesieve.jobs.row_files import write_rows
 from lakesieve.jobs.row_pass import RowPass
 from lakesieve.lake import publish
 from lakesieve.lake.folder import Lake
-from lakesieve.lake.tables import DATA, FORMAT_VERSION, METRICS, SKETCHES, TABLES
+from lakesieve.lake.tables import DATA, FORMAT_VERSION, SKETCHES, TABLES
 from lakesieve.records import columns
 from lakesieve.stages.kinds import FitStage, named_stages
 from lakesieve.stages.workspace import Workspace
@@ -92,7 +92,9 @@ def run_job(
 def _data_commit(job: Job, run: publish.Run, history: History, checks: dict[str, Any]) -> Commit:
     details = checks.get("contract", {}).get("details")
     facts = (
-        {"contract": {key: details[key] for key in ("id", "version", "hash")}} if details else {}
+        {"contract": {key: details[key] for key in ("id", "version", "hash", "fresh_seconds")}}
+        if details
+        else {}
     )
     commit = replace(run.next_commit(DATA, history.table is None), facts=facts)
     if not (target := job.target):
@@ -114,7 +116,12 @@ def _read(job: Job, inputs: Inputs, history: History, references: References) ->
     references.require_text_found()
     workspace.announce("reading")
     row_pass = RowPass(
-        plan, job.options, stages, bool(held and job.settings.id), not job.audit, job.measuring
+        plan,
+        job.options,
+        stages,
+        bool(held and job.settings.id),
+        not job.audit or job.is_summary,
+        job.measuring,
     )
     intake = read_rows(inputs, row_pass, workspace)
     schema = workspace.shards.schema
@@ -135,7 +142,9 @@ def _execute(
         history.recall(intake, inputs.carries_ids)
     with workspace.engine.running():
         workspace.announce("numbering rows")
-        rows = identity.with_unique_ids(intake.rows(), inputs.carries_ids, workspace)
+        rows = intake.rows()
+        if not job.is_summary:
+            rows = identity.with_unique_ids(rows, inputs.carries_ids, workspace)
         rows, present = (
             identity.without_known(rows, workspace) if appends and not job.target else (rows, 0)
         )
@@ -150,7 +159,7 @@ def _execute(
             judged.tables[SKETCHES.name] = history.sketches_to_store(judged.rows)
         workspace.announce("writing findings and sketches")
         written |= outputs.write_tables(judged, run, workspace)
-    written[METRICS.name] = outputs.write_metrics(counts, outcomes, run, workspace)
+    written |= outputs.write_outcomes(counts, outcomes, run, workspace)
     return written, {
         **verdict,
         "rows": counts,

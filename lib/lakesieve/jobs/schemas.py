@@ -9,7 +9,7 @@ from lakesieve.jobs.inputs import Inputs, TableInput
 from lakesieve.jobs.job import Job
 from lakesieve.jobs.reading import Intake
 from lakesieve.jobs.row_files import Columns
-from lakesieve.records import columns
+from lakesieve.records import cells, columns
 from lakesieve.records.layouts import folded
 from lakesieve.records.schemas import SchemaPlan
 from lakesieve.stages.kinds import named_stages
@@ -44,10 +44,15 @@ def columns_of(job: Job, inputs: Inputs, intake: Intake, history: History) -> Co
         for name in plan.schema.names
         if folded(name) in checked.keys() & untyped
     }
+    for field in plan.schema:
+        if cells.is_widening(field.type, wider := held.get(folded(field.name), field.type)):
+            types[field.name] = wider
     names = None
     if job.target:
         (source,) = inputs.tables
-        names = dict(zip(source.form.schema.names, source.frame.columns, strict=True))
+        spellings = {folded(name): name for name in delta_log.schema_of(history.path).names}
+        theirs = (spellings.get(folded(name), name) for name in source.frame.columns)
+        names = dict(zip(source.form.schema.names, theirs, strict=True))
     stored = Columns(intake.row_pass.added, types, names)
     if held:
         _require_fit(held, stored.of_data(plan.schema), may_grow=not job.target)
@@ -59,7 +64,8 @@ def _require_fit(held: dict[str, pa.DataType], new: pa.Schema, may_grow: bool) -
         if (kind := held.get(folded(field.name))) is None and not may_grow:
             raise InputError(f"the table has no column {field.name!r}")
         if kind not in (None, field.type):
+            advice = "; write all the sources together with --replace" * may_grow
             raise InputError(
-                f"cannot append: column {field.name!r} is {kind} in the table and {field.type} in "
-                "the new rows; write all the sources together with --replace"
+                f"column {field.name!r} is {kind} in the table and {field.type} in the new rows"
+                + advice
             )

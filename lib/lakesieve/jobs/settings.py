@@ -12,6 +12,7 @@ from lakesieve.checks.balance import Balance
 from lakesieve.checks.clean import Clean
 from lakesieve.checks.contract import Contract
 from lakesieve.checks.doubts import Doubts
+from lakesieve.checks.drift import Drift
 from lakesieve.checks.duplicates import Duplicates
 from lakesieve.checks.formats import Formats
 from lakesieve.checks.html import Html
@@ -37,6 +38,9 @@ SHORT = {
     "cutoff": ["leakage.cutoff", "split.cutoff"],
     **{name: [f"duplicates.{name}"] for name in ("keep", "keep_by")},
     "against": ["leakage.against"],
+    "baseline": ["drift.baseline"],
+    "slice": ["drift.slices"],
+    "ignore": ["drift.ignore"],
     "contract": ["contract.path"],
     **{name: [f"contract.{name}"] for name in ("table", "tolerance")},
     **{f"against_{name}": [f"leakage.{name}"] for name in ("text", "encoding")},
@@ -51,6 +55,14 @@ class Settings(Reading):
         None, description="`embedded` or `spark`. By default, Spark only where it already runs."
     )
     remote: str | None = Field(None, description="The URL of a Spark Connect server to run on.")
+    push: str | None = Field(
+        None,
+        pattern=r"^https?://[^/@]+(?:/.*)?$",
+        description="The URL of a Pushgateway to send the run's metrics to.",
+    )
+    push_name: str | None = Field(
+        None, description="The lake's name there; by default its folder's."
+    )
     preset: Literal["strict-prose"] | None = Field(
         None, description="`strict-prose` fills in the customary `limits` for web prose."
     )
@@ -70,6 +82,7 @@ class Settings(Reading):
     lengths: Lengths = Field(default_factory=Lengths)
     balance: Balance = Field(default_factory=Balance)
     retention: Retention = Field(default_factory=Retention)
+    drift: Drift = Field(default_factory=Drift)
     contract: Contract = Field(default_factory=Contract)
     split: Split = Field(default_factory=Split)
 

@@ -56,13 +56,15 @@ REFERENCE_ITEMS = Table(
     ),
     ("_id",),
 )
+# Of all the rows that `data` has after the run, or that an audit read, as JSON.
+PROFILES = Table("profiles", pa.schema(_text("run_id", "profile")), ())
 # Of the rows in `data`, and replaced with them. A table that a crash left stale is rebuilt.
 SKETCHES = Table(
     "sketches", pa.schema(_text("run_id", "_id") | {"keys": pa.list_(pa.int64())}), ("_id",)
 )
 
 # These are written one run's rows at a time. `data` is committed after them.
-BY_RUN = (QUARANTINE, FINDINGS, SIGNALS, REFERENCE_ITEMS, SKETCHES, METRICS)
+BY_RUN = (QUARANTINE, FINDINGS, SIGNALS, REFERENCE_ITEMS, SKETCHES, PROFILES, METRICS)
 TABLES = (*BY_RUN, DATA)
 
 

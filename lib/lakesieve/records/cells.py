@@ -13,11 +13,16 @@ NUMBER = r"^[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf|infinity)$"
 TRUTHS = pa.array(["false", "true", "0", "1"])
 
 
+def is_widening(kind: pa.DataType, wider: pa.DataType) -> bool:
+    alike = (own(kind) and own(wider) for own in (pa.types.is_integer, pa.types.is_floating))
+    return any(alike) and kind.bit_width < wider.bit_width
+
+
 def parsed(column: pa.Array, kind: pa.DataType) -> pa.Array:
     """Null where a value is not one of the kind."""
     if column.type == kind:
         return column
-    if kind not in TYPES.values():
+    if kind not in TYPES.values() or is_widening(column.type, kind):
         return column.cast(kind)
     if kind == pa.int64() and pa.types.is_floating(column.type):
         whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**63))

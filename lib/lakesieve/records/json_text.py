@@ -2,6 +2,8 @@
 
 import json
 import math
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -21,6 +23,7 @@ LENIENT = json.JSONDecoder(
     parse_constant=Raw,
     parse_float=lambda text: Raw(text) if math.isinf(float(text)) else float(text),
 )
+GAP = re.compile(r"[\s,]*")
 SPACINGS = range(4)
 
 
@@ -78,6 +81,15 @@ def check_nesting(value: Any) -> None:
         if not level:
             return
     raise too_deep()
+
+
+def spellings(text: str) -> Iterator[Raw]:
+    """Each member of a list that `dumps` wrote, as it stands there."""
+    at = 1
+    while at < len(text) - 1:
+        end = LENIENT.raw_decode(text, at := GAP.match(text, at).end())[1]  # type: ignore[union-attr]
+        yield Raw(text[at:end])
+        at = GAP.match(text, end).end()  # type: ignore[union-attr]
 
 
 def members(texts: pa.Array, owners: Array) -> tuple[pa.Array, Array]:

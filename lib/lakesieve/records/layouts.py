@@ -82,7 +82,7 @@ def recognise(names: Iterable[str], options: Reading, whole_pairs: bool = False)
     given_label = options.label and fields.first(folded(options.label))
     if options.text:
         text = tuple(filter(None, (fields.first(folded(name)) for name in options.text)))
-        if not text and not options.as_is:
+        if not text and options.needs_layout:
             raise LayoutError("no_text", f"no field {options.text[0]}; {fields}")
         return _document(text, given_label or fields.first(*LABELS))
     if layout := _chat(fields, given_label or fields.first(*VERDICTS), whole_pairs):
@@ -95,7 +95,7 @@ def recognise(names: Iterable[str], options: Reading, whole_pairs: bool = False)
     asked = (fields.first(*PROMPTS), fields.first(*INPUTS), *map(fields.first, QUESTIONS))
     if any(asked) and not options.needs_answers:
         return _document(tuple(dict.fromkeys(filter(None, asked))), given_label)
-    if options.as_is:
+    if not options.needs_layout:
         return Layout(RECORD, label=given_label or fields.first(*LABELS))
     if fields.first(*PROMPTS):
         raise LayoutError("no_answer", f"a prompt with no answer; {fields}")

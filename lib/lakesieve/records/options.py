@@ -65,21 +65,26 @@ class Reading(Frozen):
     )
 
     needs_answers: ClassVar[bool] = True
-    # Whether records are stored as they come, and so may have any layout or none.
+    # Whether records are stored as they come, and whether they still need a known layout.
     as_is: ClassVar[bool] = False
+    needs_layout: ClassVar[bool] = True
 
     def without_answers(self, **changes: Any) -> "Reading":
         own = {name: getattr(self, name) for name in Reading.model_fields}
         return _Questions.model_construct(**own | changes)
 
-    def unconverted(self) -> "Reading":
-        return _Records.model_construct(
+    def unconverted(self, needs_layout: bool = False) -> "Reading":
+        return (_Unconverted if needs_layout else _Records).model_construct(
             **{name: getattr(self, name) for name in Reading.model_fields}
         )
 
 
-class _Records(Reading):
+class _Unconverted(Reading):
     as_is: ClassVar[bool] = True
+
+
+class _Records(_Unconverted):
+    needs_layout: ClassVar[bool] = False
 
 
 class _Questions(Reading):
@@ -103,3 +108,7 @@ class Reference(Frozen):
         own = given if isinstance(given, dict) else {"path": given}
         is_path = isinstance(own.get("path"), os.PathLike)
         return own | {"path": os.fspath(own["path"])} if is_path else own
+
+
+class Baseline(Reference):
+    """Other rows of the same data, and so read just as the sources are."""

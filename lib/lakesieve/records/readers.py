@@ -280,9 +280,7 @@ def table_form(
     """A lake's own table brings its ids and shapes with it. Any other needs a known layout."""
     is_lake = set(columns.RESERVED) <= set(schema.names)
     named = zip(columns.distinct_names(schema.names), schema.types, strict=True)
-    usable = [
-        n for n, t in named if options.text or pa.types.is_nested(t) or not layouts.needs_list(n)
-    ]
+    usable = [name for name, kind in named if _is_usable(name, kind, options)]
     try:
         layout = layouts.recognise(usable, options)
     except LayoutError as problem:
@@ -294,6 +292,19 @@ def table_form(
             ) from None
         layout = layouts.Layout("unknown")
     return TableForm.of_lake(schema, layout) if is_lake else TableForm.of(schema, layout, origin)
+
+
+def _is_usable(name: str, kind: pa.DataType, options: Reading) -> bool:
+    """For a layout. In a table that need have none, a number named `output` is only a number."""
+    is_nested, name = pa.types.is_nested(kind), layouts.folded(name)
+    if not options.needs_layout and columns.storable(kind) != pa.string():
+        holds_turns = name in layouts.TURNS or any(name in pair for pair in layouts.PAIRS)
+        return (
+            holds_turns
+            if is_nested
+            else name in (*layouts.LABELS[:-1], layouts.folded(options.label or ""))
+        )
+    return bool(options.text or is_nested or not layouts.needs_list(name))
 
 
 def unknown_layout(name: str, problem: UnreadableError, advice: str = "") -> InputError:

@@ -100,7 +100,7 @@ def write_turn(message: Message, form: Any) -> dict[str, Any]:
     if isinstance(form, str):
         role_key, content_key, roles = STYLES[form]
         return {role_key: next(k for k, v in roles.items() if v == role), content_key: content}
-    pending = (Raw(json_text.dumps(call)) for call in json_text.loads(calls or "[]"))
+    pending = json_text.spellings(calls or "[]")
     return _write_fields(form, content or "", pending)
 
 

@@ -80,6 +80,8 @@ class Outcome:
     # More for the summary, and metrics by slice.
     details: dict[str, Any] | None = None
     slices: dict[str, dict[str, float]] = field(default_factory=dict)
+    # A few rows for other tables of the lake, by name.
+    tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
 
 
 class Stage:
@@ -206,7 +208,7 @@ class Measure(TableStage, ABC):
 
 
 class Survey(TableStage, ABC):
-    """Sums up all the run's rows, the removed ones too."""
+    """Sums up all the rows, the removed and the `_published` ones too."""
 
     @abstractmethod
     def survey(self, rows: DataFrame, workspace: Workspace) -> Counter[Any]: ...

@@ -34,11 +34,13 @@ class Workspace:
     rows: int = 0
     tokens: int = 0
     sources: list[str] = field(default_factory=list)
-    # The checks in the summary of the last run that published.
+    # The folder of the last run that published, and the checks in its summary.
+    earlier_run: Path | None = None
     earlier_checks: Mapping[str, Any] = field(default_factory=dict)
     # On append: all of `data`, on the workers.
     held: DataFrame | None = None
     held_rows: int = 0
+    reads_all_held: bool = False
     _numbers: "count[int]" = field(default_factory=count)
 
     @property

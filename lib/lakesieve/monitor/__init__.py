@@ -1,0 +1,1 @@
+"""Tables and lakes as Prometheus metrics. Nothing here starts an engine."""

@@ -1,0 +1,122 @@
+"""Serving the metrics of tables and lakes, or pushing those of one job."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Metric, pushadd_to_gateway, start_http_server
+from prometheus_client.registry import Collector
+
+from lakesieve.errors import InputError
+from lakesieve.monitor import metrics
+from lakesieve.monitor.lakes import LakeState
+from lakesieve.monitor.metrics import Labels, Sample
+from lakesieve.monitor.tables import TableState
+
+log = logging.getLogger("lakesieve")
+PUSH_SECONDS = 10
+
+
+class Watcher(Collector):
+    """A lake's `data` is also watched as a table of the lake's name."""
+
+    def __init__(
+        self,
+        tables: Mapping[str, Path],
+        lakes: Mapping[str, Path],
+        stale_after: Mapping[str, float],
+    ) -> None:
+        if both := tables.keys() & lakes.keys():
+            raise InputError(f"{min(both)} names both a table and a lake")
+        if unknown := stale_after.keys() - {*tables, *lakes}:
+            raise InputError(f"--stale-after names {min(unknown)}, which is not watched")
+        self.tables, self.lakes, self.stale_after = tables, lakes, stale_after
+        self._states: dict[tuple[str, str], Any] = {}
+        self._faults: dict[tuple[str, str], str] = {}
+        self._lock = threading.Lock()
+
+    def collect(self) -> Iterable[Metric]:
+        samples: list[Sample] = []
+        with self._lock:
+            tables = dict(self.tables)
+            for name, path in self.lakes.items():
+                samples += self._guarded("lake", name, path, self._of_lake)
+                jobs = self._states["lake", name].jobs if ("lake", name) in self._states else {}
+                # A lake that has only been audited has no `data` to be down.
+                if (path / "data").exists() or any(
+                    own.last["published"] and "table" not in own.last["data"]
+                    for own in jobs.values()
+                ):
+                    tables[name] = path / "data"
+            for name, path in tables.items():
+                samples += self._guarded("table", name, path, self._of_table)
+        return metrics.families(samples)
+
+    def _guarded(
+        self, kind: str, name: str, path: Path, read: Callable[[str, Path], list[Sample]]
+    ) -> list[Sample]:
+        """Whatever is wrong with one, the others are still reported."""
+        try:
+            samples = read(name, path)
+            self._faults.pop((kind, name), None)
+        except Exception as error:
+            self._states.pop((kind, name), None)
+            if self._faults.get((kind, name)) != str(error):
+                log.warning("%s %s is down: %s", kind, name, error)
+            samples, self._faults[kind, name] = [], str(error)
+        return [Sample(f"{kind}_up", (kind, name) not in self._faults, {kind: name}), *samples]
+
+    def _of_table(self, name: str, path: Path) -> list[Sample]:
+        known = self._states.get(("table", name))
+        own = self._states["table", name] = known.refreshed() if known else TableState.read(path)
+        return metrics.of_table(own, self.stale_after.get(name), {"table": name})
+
+    def _of_lake(self, name: str, path: Path) -> list[Sample]:
+        own = self._states["lake", name] = self._states.get(
+            ("lake", name), LakeState(path)
+        ).refreshed()
+        return [
+            s for job, runs in own.jobs.items() for s in metrics.of_job(runs, _labels(name, job))
+        ]
+
+
+class _Fixed(Collector):
+    def __init__(self, samples: list[Sample]) -> None:
+        self.samples = samples
+
+    def collect(self) -> Iterable[Metric]:
+        return metrics.families(self.samples)
+
+
+def _labels(lake: str, job: str) -> Labels:
+    """Prometheus keeps the label `job` for itself."""
+    return {"lake": lake, "command": job}
+
+
+def _registry(collector: Collector) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    registry.register(collector)
+    return registry
+
+
+def serve(watcher: Watcher, host: str, port: int) -> Any:
+    """Returns the running server. The logs are read first, so that no scrape waits for that."""
+    watcher.collect()
+    try:
+        return start_http_server(port, host, _registry(watcher))[0]
+    except OSError as error:
+        raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+
+
+def push(url: str, name: str, lake: Path, job: str) -> None:
+    """Added to what the gateway has, so a run that knows of no success leaves the last one there.
+    The run is over by now, and a gateway that is down does not undo it."""
+    labels = _labels(name, job)
+    samples = metrics.of_job(LakeState(lake).refreshed().jobs[job], labels)
+    try:
+        pushadd_to_gateway(url, "lakesieve", _registry(_Fixed(samples)), labels, PUSH_SECONDS)
+    except (OSError, HTTPException) as error:
+        log.warning("warning: no metrics were pushed to %s: %s", url, error)

@@ -1,0 +1,175 @@
+"""The profile of some of a run's rows."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+
+from lakesieve.errors import InputError
+from lakesieve.kernels.buffers import as_numpy
+from lakesieve.kernels.digests import digests
+from lakesieve.kernels.jit import Array
+from lakesieve.kernels.patterns import matching
+from lakesieve.models.language import language_of
+from lakesieve.profiles.histograms import Histogram
+from lakesieve.profiles.profile import (
+    LONGEST_VALUE,
+    WHOLE,
+    Categories,
+    Column,
+    Profile,
+    Rows,
+    Text,
+    added,
+)
+from lakesieve.records import cells, chats, columns
+from lakesieve.records.content import Role, views_of
+from lakesieve.records.content_kinds import KINDS
+from lakesieve.records.layouts import folded
+from lakesieve.records.options import Reading
+from lakesieve.stages import rows as staged
+from lakesieve.stages.shards import Shards
+from lakesieve.stages.workspace import Workspace
+
+# Text is described from this many rows at least, and from so much of the start of each.
+SAMPLED_ROWS, SAMPLED_CHARACTERS = 2000, 600
+MOST_SLICES = 50
+# A word, or two Chinese characters.
+TERM = re.compile(r"(?=([\u3400-\u9fff]{2}))|([^\W\d_\u3400-\u9fff]{2,30})")
+ISO_TIME = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.{0,20})?$"
+
+
+def profile_of(rows: DataFrame, slices: Sequence[str], workspace: Workspace) -> Profile:
+    if not (count := rows.count()):
+        return {}
+    measurer = _Measurer(workspace.shards, workspace.options, slices, max(count // SAMPLED_ROWS, 1))
+    parts = workspace.run_groups(*workspace.by_shard(rows.select("_row", "_id")), measurer.measure)
+    return _bounded(reduce(added, (own for _, own in sorted(parts)), {}))
+
+
+def _bounded(profile: Profile) -> Profile:
+    if len(profile) > MOST_SLICES + 1:
+        raise InputError(f"the columns to slice drift by have over {MOST_SLICES} values")
+    return profile
+
+
+@dataclass(frozen=True)
+class _Measurer:
+    shards: Shards
+    options: Reading
+    slices: Sequence[str]
+    # One row in so many is sampled, by its id.
+    step: int
+
+    def measure(self, keys: pa.Table) -> tuple[int, Profile]:
+        profile: Profile = {}
+        for own, stored in self.shards.fetch(keys):
+            batch = stored.select(self.shards.schema.names)
+            sampled = digests(own["_id"])[:, 0] % self.step == 0
+            profile = added(profile, {WHOLE: described(batch, sampled, self.step, self.options)})
+            for name, chosen in self._slices(batch):
+                profile = _bounded(
+                    added(
+                        profile,
+                        {
+                            name: described(
+                                batch.filter(chosen), sampled[chosen], self.step, self.options
+                            )
+                        },
+                    )
+                )
+        return keys["_task"][0].as_py(), profile
+
+    def _slices(self, batch: pa.RecordBatch) -> Iterator[tuple[str, Array]]:
+        for name in filter(None, (columns.find(batch.schema, name) for name in self.slices)):
+            values = columns.as_text(batch, name).fill_null("")
+            for value in values.unique().to_pylist():
+                yield f"{folded(name)}={value[:LONGEST_VALUE]}", as_numpy(pc.equal(values, value))
+
+
+def described(batch: pa.RecordBatch, sampled: Array, step: int, options: Reading) -> Rows:
+    """Each of the `sampled` rows stands for `step` rows."""
+    views = views_of(batch, options)[0]
+    content = {folded(name) for view in views for name in view.layout.fields}
+    content |= (
+        set(chats.COLUMNS) if any(view.stored for view in views) and not options.as_is else set()
+    )
+    found = {
+        folded(name): _column(name, batch[name])
+        for name in batch.schema.names[:-1]
+        if folded(name) not in content
+    }
+    text = _text(staged.Rows(batch.filter(sampled), options), step)
+    return Rows(len(batch), found, frozenset(content), text)
+
+
+def _column(name: str, column: pa.Array) -> Column:
+    own, kind = column.drop_null(), column.type
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        values = as_numpy(own.cast(pa.float64(), safe=False))
+        values = values[np.isfinite(values)]
+        return Column(name, {"number": len(values)} if len(values) else {}, Histogram.of(values))
+    if kind in (pa.string(), pa.bool_()):
+        values, counts = pc.value_counts(own.cast(pa.string())).flatten()
+        return _spelt_column(name, values, as_numpy(counts))
+    return Column(
+        name, {"time" if pa.types.is_temporal(kind) else "nested": len(own)} if len(own) else {}
+    )
+
+
+def _spelt_column(name: str, values: pa.Array, counts: Array) -> Column:
+    """By what its values spell, so that a CSV file and a table of the same rows are alike."""
+    numbers = np.full(len(values), np.nan)
+    is_number = matching(values, rf"(?i){cells.NUMBER}")
+    numbers[is_number] = as_numpy(cells.parsed(values.filter(is_number), pa.float64()))
+    sizes = as_numpy(pc.utf8_length(values))
+    # A blank and NaN are no value.
+    present = (sizes > 0) & (np.isfinite(numbers) | ~is_number)
+    sorts = {
+        "number": is_number,
+        "time": matching(values, ISO_TIME),
+        "nested": matching(values, r'^(?:\{"|\[["\[{\d-]|\[\]$|\{\}$)'),
+    }
+    sorts["text"] = ~np.logical_or.reduce([*sorts.values()])
+    values = pc.if_else(
+        matching(values, "^(?:True|TRUE|False|FALSE)$"), pc.ascii_lower(values), values
+    )
+    are_short = sizes.max(initial=0) <= LONGEST_VALUE
+    return Column(
+        name,
+        {
+            sort: int(counts[own & present].sum())
+            for sort, own in sorts.items()
+            if (own & present).any()
+        },
+        Histogram.of(numbers[is_number & present], counts[is_number & present]),
+        Categories.of(values.filter(present), counts[present], are_short),
+        Histogram.of(sizes[present], counts[present]),
+    )
+
+
+def _text(rows: staged.Rows, weight: int) -> Text:
+    if not len(rows) or not len((content := rows.content).texts):
+        return Text()
+    said = content.roles != Role.SYSTEM
+    lengths = content.total(as_numpy(pc.utf8_length(content.texts).fill_null(0)) * said)
+    openings = pc.utf8_slice_codeunits(content.texts, 0, SAMPLED_CHARACTERS).fill_null("")
+    texts = [""] * len(rows)
+    for row, opening in zip(
+        content.owners[said].tolist(), openings.filter(said).to_pylist(), strict=True
+    ):
+        texts[row] += f"{opening}\n" * (len(texts[row]) < 2 * SAMPLED_CHARACTERS)
+    found = (
+        Counter(language_of(text)[0] for text in texts),
+        Counter(KINDS.take(rows.kinds).to_pylist()),
+        Counter(term for text in texts for term in set(map("".join, TERM.findall(text.lower())))),
+    )
+    languages, kinds, terms = ({k: float(n * weight) for k, n in own.items()} for own in found)
+    histogram = Histogram.of(lengths, np.full(len(rows), weight))
+    return Text(len(rows) * weight, len(rows) * weight**2, languages, kinds, terms, histogram)

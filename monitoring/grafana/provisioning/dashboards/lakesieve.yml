@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: lakesieve
+    folder: lakesieve
+    type: file
+    options:
+      path: $LAKESIEVE_DASHBOARDS
