@@ -42,9 +42,8 @@ def main(folder: Path) -> None:
             seconds.append(time.perf_counter() - started)
         exporter.kill()
     assert f'lakesieve_table_rows{{table="t0"}} {10.0 * (COMMITS + SCRAPES)}' in page
-    print(
-        f"scrape: {statistics.median(seconds):.3f} s, at most {max(seconds):.3f}; start: {ready:.1f} s"
-    )
+    usual, most = statistics.median(seconds), max(seconds)
+    print(f"scrape: {usual:.3f} s, at most {most:.3f}; start: {ready:.1f} s")
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def profiled(rows):
     batch = batch.append_column(
         "_shape", pa.repeat(table_form(batch.schema, "", options).shape, len(batch))
     )
-    return {profile.WHOLE: measuring.described(batch, np.ones(len(batch), bool), 1, options)}
+    return {profile.WHOLE: measuring.described(batch, *[np.arange(len(batch))] * 2, 1, options)}
 
 
 def alarms(baseline, source):

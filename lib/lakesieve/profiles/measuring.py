@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
 from lakesieve.errors import InputError
-from lakesieve.kernels.buffers import as_numpy
+from lakesieve.kernels.buffers import as_numpy, byte_spans
 from lakesieve.kernels.digests import digests
 from lakesieve.kernels.jit import Array
 from lakesieve.kernels.patterns import matching
@@ -42,6 +42,7 @@ SAMPLED_ROWS, SAMPLED_CHARACTERS = 2000, 600
 MOST_SLICES = 50
 # A word, or two Chinese characters.
 TERM = re.compile(r"(?=([\u3400-\u9fff]{2}))|([^\W\d_\u3400-\u9fff]{2,30})")
+ODD_STARTS = np.frombuffer(b"0123456789+-.[{nNiITF", np.uint8)
 ISO_TIME = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.{0,20})?$"
 
 
@@ -69,44 +70,39 @@ class _Measurer:
 
     def measure(self, keys: pa.Table) -> tuple[int, Profile]:
         profile: Profile = {}
-        for own, stored in self.shards.fetch(keys):
+        for own, stored, rows in self.shards.located(keys):
             batch = stored.select(self.shards.schema.names)
             sampled = digests(own["_id"])[:, 0] % self.step == 0
-            profile = added(profile, {WHOLE: described(batch, sampled, self.step, self.options)})
-            for name, chosen in self._slices(batch):
-                profile = _bounded(
-                    added(
-                        profile,
-                        {
-                            name: described(
-                                batch.filter(chosen), sampled[chosen], self.step, self.options
-                            )
-                        },
-                    )
+            for name, chosen in self._slices(batch, rows):
+                part = described(
+                    batch, rows[chosen], rows[chosen & sampled], self.step, self.options
                 )
+                profile = _bounded(added(profile, {name: part}))
         return keys["_task"][0].as_py(), profile
 
-    def _slices(self, batch: pa.RecordBatch) -> Iterator[tuple[str, Array]]:
+    def _slices(self, batch: pa.RecordBatch, rows: Array) -> Iterator[tuple[str, Array]]:
+        yield WHOLE, np.ones(len(rows), bool)
         for name in filter(None, (columns.find(batch.schema, name) for name in self.slices)):
-            values = columns.as_text(batch, name).fill_null("")
+            values = columns.as_text(batch, name).take(rows).fill_null("")
             for value in values.unique().to_pylist():
                 yield f"{folded(name)}={value[:LONGEST_VALUE]}", as_numpy(pc.equal(values, value))
 
 
-def described(batch: pa.RecordBatch, sampled: Array, step: int, options: Reading) -> Rows:
-    """Each of the `sampled` rows stands for `step` rows."""
-    views = views_of(batch, options)[0]
+def described(
+    batch: pa.RecordBatch, rows: Array, sampled: Array, step: int, options: Reading
+) -> Rows:
+    """Of some rows of the batch. Each of those that are `sampled` stands for `step`."""
+    views = views_of(batch.select(["_shape"]).take(rows), options)[0]
     content = {folded(name) for view in views for name in view.layout.fields}
-    content |= (
-        set(chats.COLUMNS) if any(view.stored for view in views) and not options.as_is else set()
-    )
-    found = {
-        folded(name): _column(name, batch[name])
-        for name in batch.schema.names[:-1]
-        if folded(name) not in content
+    content |= {
+        f.name for f in batch.schema if f.name in chats.COLUMNS and pa.types.is_list(f.type)
     }
-    text = _text(staged.Rows(batch.filter(sampled), options), step)
-    return Rows(len(batch), found, frozenset(content), text)
+    others = batch.select([name for name in batch.schema.names[:-1] if folded(name) not in content])
+    others = others if len(rows) == len(batch) else others.take(rows)
+    found = {folded(name): _column(name, others[name]) for name in others.schema.names}
+    return Rows(
+        len(rows), found, frozenset(content), _text(staged.Rows(batch.take(sampled), options), step)
+    )
 
 
 def _column(name: str, column: pa.Array) -> Column:
@@ -126,19 +122,22 @@ def _column(name: str, column: pa.Array) -> Column:
 def _spelt_column(name: str, values: pa.Array, counts: Array) -> Column:
     """By what its values spell, so that a CSV file and a table of the same rows are alike."""
     numbers = np.full(len(values), np.nan)
-    is_number = matching(values, rf"(?i){cells.NUMBER}")
+    data, bounds = byte_spans(values)
+    # Most words show by their first letter that they are only words.
+    odd = np.isin(np.append(data, np.uint8(0))[bounds[:-1]], ODD_STARTS)
+    is_number = matching(values, rf"(?i){cells.NUMBER}", odd)
     numbers[is_number] = as_numpy(cells.parsed(values.filter(is_number), pa.float64()))
     sizes = as_numpy(pc.utf8_length(values))
     # A blank and NaN are no value.
     present = (sizes > 0) & (np.isfinite(numbers) | ~is_number)
     sorts = {
         "number": is_number,
-        "time": matching(values, ISO_TIME),
-        "nested": matching(values, r'^(?:\{"|\[["\[{\d-]|\[\]$|\{\}$)'),
+        "time": matching(values, ISO_TIME, odd),
+        "nested": matching(values, r'^(?:\{"|\[["\[{\d-]|\[\]$|\{\}$)', odd),
     }
     sorts["text"] = ~np.logical_or.reduce([*sorts.values()])
     values = pc.if_else(
-        matching(values, "^(?:True|TRUE|False|FALSE)$"), pc.ascii_lower(values), values
+        matching(values, "^(?:True|TRUE|False|FALSE)$", odd), pc.ascii_lower(values), values
     )
     are_short = sizes.max(initial=0) <= LONGEST_VALUE
     return Column(

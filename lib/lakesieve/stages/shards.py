@@ -53,6 +53,10 @@ class Shards:
 
     def fetch(self, keys: pa.Table) -> Iterator[tuple[pa.RecordBatch, pa.RecordBatch]]:
         """Runs of the keys in source order, each with its rows: `schema`, then `EXTRAS`."""
+        return ((own, stored.take(places)) for own, stored, places in self.located(keys))
+
+    def located(self, keys: pa.Table) -> Iterator[tuple[pa.RecordBatch, pa.RecordBatch, Array]]:
+        """As `fetch`, with no copy: each run of keys, a stored batch, and their places in it."""
         ordered = keys.sort_by("_row").combine_chunks().to_batches()
         for batch in ordered:
             rows = as_numpy(batch["_row"])
@@ -63,5 +67,5 @@ class Shards:
                     for stored in pa.ipc.open_file(file).read_all().to_batches():
                         start, end = np.searchsorted(rows, [first, first + len(stored)])
                         if end > start:
-                            yield batch[start:end], stored.take(rows[start:end] - first)
+                            yield batch[start:end], stored, rows[start:end] - first
                         first += len(stored)
