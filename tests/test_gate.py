@@ -86,7 +86,7 @@ def test_the_commit_names_the_contract_and_the_run(lakes):
     "text",
     [
         "id,price,code\n1,2.5,\nabc,1,a\n,1,a\n01,1,a\n5,NaN,a\n6.0,,b\n",
-        "\ufeffOrders\r\n\r\nID;Price;CODE\r\n1;2.5;\r\nabc;1;a\r\n;1;a\r\n01;1;a\r\n5;nan;a\r\n6;;b\r\n",
+        "\ufeffOrders;;\r\n;;\r\nID;Price;CODE\r\n1;2.5;\r\nabc;1;a\r\n;1;a\r\n01;1;a\r\n5;nan;a\r\n6;;b\r\n",
     ],
 )
 def test_csv_cells_are_read_by_the_contracts_types(lakes, text):

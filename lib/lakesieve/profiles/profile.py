@@ -16,7 +16,7 @@ from lakesieve.profiles.histograms import Histogram
 MOST_VALUES, LONGEST_VALUE, BUCKETS = 1000, 200, 256
 MOST_TERMS = 3000
 WHOLE = ""
-Part = TypeVar("Part", "Column", "Rows")
+Part = TypeVar("Part", float, "Column", "Rows")
 
 
 class Categories(msgspec.Struct, frozen=True):
@@ -82,12 +82,8 @@ class Text(msgspec.Struct, frozen=True):
         return self.weight**2 / self.squared_weight if self.weight else 0
 
     def __add__(self, other: "Text") -> "Text":
-        pairs = zip(
-            (self.languages, self.kinds, self.terms),
-            (other.languages, other.kinds, other.terms),
-            strict=True,
-        )
-        languages, kinds, terms = ({k: a.get(k, 0) + b.get(k, 0) for k in a | b} for a, b in pairs)
+        languages, kinds = added(self.languages, other.languages), added(self.kinds, other.kinds)
+        terms = added(self.terms, other.terms)
         weights = self.weight + other.weight, self.squared_weight + other.squared_weight
         return Text(*weights, languages, kinds, terms, self.lengths + other.lengths)
 

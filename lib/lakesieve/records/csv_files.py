@@ -46,7 +46,9 @@ def find_header(span: Span, options: Reading) -> Header | None:
     known = [header for header in choices if options.header and _is_known(header, options)]
     first = min((header.lines for header in known), default=0)
     known = [header for header in known if header.lines == first]
-    best = max(known or choices, key=lambda header: (header.agreeing, len(header.names)))
+    # A spreadsheet pads a title with empty cells to the table's width.
+    untitled = [own for own in choices if any(own.names[1:]) and options.header]
+    best = max(known or untitled or choices, key=lambda own: (own.agreeing, len(own.names)))
     if options.header:
         return best
     names = [f"column_{number + 1}" for number in range(len(best.names))]
