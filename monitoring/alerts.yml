@@ -10,6 +10,13 @@ groups:
         annotations:
           summary: "{{ $labels.table }} has had no new data for {{ $value | humanizeDuration }}."
           runbook: docs/runbooks.md#lakesievetablestale
+      - alert: LakesieveTableAgeUnknown
+        expr: lakesieve_table_files > 0 unless lakesieve_table_last_data_change_timestamp_seconds
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The last new data in {{ $labels.table }} is older than its log."
+          runbook: docs/runbooks.md#lakesievetableageunknown
       - alert: LakesieveWriteSizeUnusual
         expr: >-
           abs(lakesieve_table_last_write_rows / lakesieve_table_mean_write_rows - 1) > 0.1000001
@@ -24,7 +31,8 @@ groups:
         expr: lakesieve_check_status{check="drift", status=~"warn|fail"} == 1
         labels: {severity: warning}
         annotations:
-          summary: "The last {{ $labels.command }} run on {{ $labels.lake }} found drift."
+          summary: >-
+            The last {{ $labels.command }} run on {{ $labels.lake }} found drift or other columns.
           runbook: docs/runbooks.md#lakesievedrift
       - alert: LakesieveGateFailed
         expr: lakesieve_run_verdict{verdict="fail", command!~"drift|leakage"} == 1

@@ -18,6 +18,22 @@ tests:
             exp_annotations:
               summary: t has had no new data for 8m 0s.
               runbook: docs/runbooks.md#lakesievetablestale
+  - name: TableAgeUnknown
+    interval: 1m
+    input_series:
+      - series: 'lakesieve_table_files{table="t"}'
+        values: 1x5
+      - series: 'lakesieve_table_last_data_change_timestamp_seconds{table="t"}'
+        values: 0 0 stale
+    alert_rule_test:
+      - {alertname: LakesieveTableAgeUnknown, eval_time: 1m}
+      - alertname: LakesieveTableAgeUnknown
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, table: t}
+            exp_annotations:
+              summary: The last new data in t is older than its log.
+              runbook: docs/runbooks.md#lakesievetableageunknown
   - name: WriteSizeUnusual
     interval: 1m
     input_series:
@@ -54,7 +70,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, lake: l, command: gate, check: drift, status: warn}
             exp_annotations:
-              summary: The last gate run on l found drift.
+              summary: The last gate run on l found drift or other columns.
               runbook: docs/runbooks.md#lakesievedrift
   - name: GateFailed
     interval: 1m

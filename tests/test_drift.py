@@ -9,7 +9,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 from hypothesis import given
 from hypothesis import strategies as st
-from lakes import SHARED, chat, cli, odcs, read
+from lakes import SHARED, chat, cli, documents, odcs, read
 from lakesieve import InputError
 from lakesieve.checks.drift import Drift
 from lakesieve.profiles import measuring, profile, statistics
@@ -43,7 +43,7 @@ def profiled(rows):
 
 
 def alarms(baseline, source):
-    found = Profiles(profiled(source), None, False, profiled(baseline), frozenset())
+    found = Profiles(profiled(source), None, profiled(baseline), frozenset())
     return Drift().compared(found, "fail").status != "pass"
 
 
@@ -146,7 +146,7 @@ def test_text_drift_names_the_terms_that_moved(lakes):
     )
     assert (run.summary["verdict"], drifted(run)) == (
         "fail",
-        ["text.language", "text.length", "text.vocabulary"],
+        ["text.answer_length", "text.language", "text.length", "text.vocabulary"],
     )
     assert features(run)["text.vocabulary"]["moved"]["air"] == [1, 0]
     assert not (run.lake / "data").exists()
@@ -182,9 +182,31 @@ def test_a_csv_file_is_like_a_table_of_its_rows_and_schema_changes_are_named(lak
         == "pass"
     )
     run = lakes.drift([{"x": "far", "gap": None, "more": 1}] * 100, table)
-    assert run.summary["messages"][0].startswith(
-        "column more is new; column ok is gone; column x changed from number to text; gap.nulls"
-    )
+    assert run.summary["messages"][0].split("; ") == [
+        "gap.nulls drifted (change 0.5, limit 0.1)",
+        "column ok is gone",
+        "column x changed from number to text",
+        "column more is new",
+    ]
+
+
+def test_gaps_stray_words_and_names_hide_no_shift(lakes):
+    def table(shift):
+        rows = (
+            f"{'NA' if n % 4 else n + shift},{'?' if n % 9 == 0 else n + shift},{n % 3 + shift}\n"
+            for n in range(400)
+        )
+        return lakes.file("gaps,mass_index,label_id\n" + "".join(rows), f"{shift}.csv")
+
+    assert drifted(lakes.drift(table(400), table(0))) == ["gaps", "label_id", "mass_index"]
+    narrow = parquet(lakes, x=pa.array([0.1] * 99, pa.float32()))
+    assert not drifted(lakes.drift(lakes.file("x\n" + "0.1\n" * 99, "x.csv"), narrow))
+
+
+def test_a_lake_with_no_profile_gets_one_on_the_next_append(lakes):
+    lakes.dedup(documents(*map(oracle.prose, range(50))), "lake", drift={"enabled": False})
+    run = lakes.dedup(documents(*(chinese(n, 50) for n in range(50))), "lake", append=True)
+    assert "text.length" in drifted(run)
 
 
 def test_slices_limits_and_ignoring(lakes):
@@ -231,6 +253,10 @@ def test_in_a_redacted_lake_no_value_is_quoted(lakes):
     lake = lakes.curate(rows, "lake").lake
     run = lakes.drift([row | {"owner": "bob@corp.org"} for row in rows], lake, "lake")
     assert "corp.org" not in repr([run.summary, read(lake / "profiles")])
+    assert lakes.drift(rows, lake).summary["verdict"] == "pass"
+    (raw,) = lakes.dedup(rows).lake.glob("runs/*")
+    with pytest.raises(InputError, match="not redacted as this lake is"):
+        lakes.drift(rows, raw, "lake")
 
 
 def test_the_command_fails_and_says_what_moved(lakes):

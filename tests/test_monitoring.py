@@ -173,6 +173,8 @@ def test_a_failed_run_that_pushes_leaves_the_last_success(lakes, start, caplog):
     lakes.gate(documents(" "), CONTRACT, **options)
     assert (pushed("run_last_success"), pushed('run_verdict.*"fail"')) == (success, 1)
     assert pushed("run_last_timestamp") > success
+    lakes.gate(documents("a"), CONTRACT, **options)
+    assert "run_removed_rows" not in fetch(gateway, "metrics")
     assert lakes.gate(documents("a"), CONTRACT, push=f"http://{gateway}/nothing/here").summary[
         "published"
     ]

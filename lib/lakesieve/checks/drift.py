@@ -1,5 +1,6 @@
 """Rows that are distributed otherwise than a baseline's."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -38,6 +39,7 @@ class Drift(Check, FitStage):
     rows that the lake held. Drift fails `drift`, and makes other jobs warn."""
 
     name = "drift"
+    sums_all_rows = True
     enabled: bool = Field(True, description="Profile and compare.")
     baseline: Annotated[
         str | None, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)
@@ -60,16 +62,22 @@ class Drift(Check, FitStage):
             return Profiling(self.slices, None)
         run = Path(self.baseline).expanduser().resolve()
         if (run / SUMMARY).is_file() and run.parent.name == "runs":
+            if workspace.redaction not in (
+                None,
+                json.loads((run / SUMMARY).read_bytes())["redaction"],
+            ):
+                raise InputError(
+                    f"{self.baseline} is not redacted as this lake is, and would be quoted"
+                )
             own = stored_profile(run)
         else:
             with read(Baseline(path=self.baseline), TableStage()) as table:
                 own = profile_of(table.rows, self.slices, table.workspace)
         if not own:
             raise InputError(f"the baseline {self.baseline} has no rows, or no stored profile")
-        for name in (
-            name for name in self.slices if not any(k.startswith(f"{folded(name)}=") for k in own)
-        ):
-            raise InputError(f"the baseline {self.baseline} is not sliced by {name!r}")
+        sliced = {key.partition("=")[0] for key in own}
+        if lacking := [name for name in self.slices if folded(name) not in sliced]:
+            raise InputError(f"the baseline {self.baseline} is not sliced by {lacking[0]!r}")
         (file := workspace.folder()).write_text(profile.dumps(own), encoding="utf-8")
         return Profiling(self.slices, file)
 
@@ -95,7 +103,11 @@ class Drift(Check, FitStage):
             key=lambda n: -described[n]["distance"],
         )
         changes = list(comparison.schema_changes(found.baseline, found.own, ignored))
-        notes = [own.text for own in changes] + [_note(name, described[name]) for name in drifted]
+        notes = [_note(name, described[name]) for name in drifted]
+        notes += [own.text for own in sorted(changes, key=lambda own: own.is_addition)]
+        notes += ["there was nothing to compare"] * (
+            not (features or changes) and on_drift == "fail"
+        )
         more = [f"and {len(notes) - MOST_NOTES} more"] * (len(notes) > MOST_NOTES)
         is_bad = drifted or not all(own.is_addition for own in changes)
         counts = {
@@ -104,11 +116,12 @@ class Drift(Check, FitStage):
             "schema_changes": len(changes),
         }
         return Outcome(
-            on_drift if is_bad else "warn" if changes else "pass",
+            on_drift if is_bad else "warn" if notes else "pass",
             counts | {"largest_drift": described[drifted[0]]["distance"] if drifted else 0},
             "; ".join(notes[:MOST_NOTES] + more) or None,
             {
                 "features": described,
+                "not_compared": comparison.not_compared(found.own, features),
                 "schema_changes": [own.text for own in changes],
                 "counts": {"drift": {k.replace("_", " "): n for k, n in counts.items()}},
             },
@@ -132,7 +145,10 @@ def _names(feature: "Feature") -> list[str]:
 
 def _note(name: str, own: dict[str, Any]) -> str:
     examples = own.get("new") or [*own.get("moved", ())]
-    listed = f"; {'new' if own.get('new') else 'most'}: {', '.join(examples[:3])}" * bool(examples)
+    listed = (
+        f"; {'new' if own.get('new') else 'terms that moved most'}: {', '.join(examples[:3])}"
+        * bool(examples)
+    )
     measure = own["measure"].replace("_", "-")
     return f"{name} drifted ({measure} {own['distance']:.3g}, limit {own['limit']:g}{listed})"
 

@@ -44,7 +44,9 @@ def _by_name(pairs: Pairs) -> dict[str, str]:
     found: dict[str, str] = {}
     for name, _, value in (pair.partition("=") for pair in pairs or ()):
         if not (name and value) or name in found:
-            raise InputError(f"{name}: write NAME=VALUE, with each name once")
+            raise InputError(
+                f"{name}: --table, --lake and --stale-after take NAME=VALUE, each name once"
+            )
         found[name] = value
     return found
 

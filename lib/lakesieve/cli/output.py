@@ -29,7 +29,7 @@ def table(summary: dict[str, Any], lake: Path) -> str:
     outcome = f"published to {lake / 'data'}" if summary["published"] else "nothing was published"
     if summary["audit"]:
         outcome = (
-            f"findings are in {lake / 'findings'}" if summary["findings"] else "no row is marked"
+            f"findings are in {lake / 'findings'}" if summary["findings"] else "no row was changed"
         )
     details = lake / "runs" / summary["run_id"] / "summary.json"
     return "\n".join([*counts, "", f"{summary['verdict']}: {outcome}", f"summary: {details}"])

@@ -8,6 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from datetime import date
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from pyspark.sql import DataFrame
@@ -18,7 +19,7 @@ from lakesieve.jobs.inputs import Source
 from lakesieve.jobs.job import Job, Target
 from lakesieve.jobs.result import Result
 from lakesieve.jobs.runner import run_job
-from lakesieve.lake.folder import Lake
+from lakesieve.lake.folder import Lake, is_lake
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -155,12 +156,14 @@ def drift(
     **options: Unpack[Options],
 ) -> Result:
     """Report how the rows differ from the `baseline`, and fail if they have drifted. It publishes
-    no rows, and redacts them only if `out` is a lake of redacted rows."""
+    no rows, and redacts them only if `out` or the baseline is a lake of redacted rows."""
     own, frames = _settings(config, options)
     if not (own.drift.baseline and own.drift.enabled):
         raise InputError("give --baseline REF, and leave drift.enabled on")
     own = _keeping_blanks(own)
-    is_redacted = out and any(run["redaction"] for run in Lake.at(out).summaries())
+    base = Path(own.drift.baseline or "").expanduser().absolute()
+    places = [*([Path(out).expanduser()] if out else []), base, *base.parents[:2]]
+    is_redacted = any(run["redaction"] for p in places if is_lake(p) for run in Lake(p).summaries())
     checks = [*([own.redact] if is_redacted else []), own.validity, own.drift]
     job = Job("drift", checks, own, audit=True, frames=frames, as_is=True, is_summary=True)
     return run(job, source, out, spark)

@@ -47,7 +47,9 @@ class History:
                 self._require_same_settings(stored["settings"], last["job"])
                 operations = lake.operations_since(last["run_id"])
                 is_intact = all(own.startswith(HARMLESS_OPERATIONS) for own in operations)
-                self.is_sketched = is_intact and stored == self.described(0)
+                self.is_sketched = (
+                    is_intact and self._missed_nothing() and stored == self.described(0)
+                )
             workspace.reads_all_held = not (self.is_sketched or job.target)
 
     def _opened(self) -> TableInput:
@@ -60,6 +62,14 @@ class History:
             frame = frame.select(*map(quoted, needed))
         rows = table_input(str(self.path), loaded.version(), frame, self.job.options)
         return replace(rows, published=True)
+
+    def _missed_nothing(self) -> bool:
+        """A check that sums up all the rows, and was off, has to see them all once."""
+        summing = (
+            check.name for check in self.job.checks if check.sums_all_rows and check.stages()
+        )
+        earlier = self.workspace.earlier_checks
+        return all(earlier.get(name, {}).get("status", "skipped") != "skipped" for name in summing)
 
     @property
     def stores_sketches(self) -> bool:

@@ -72,9 +72,9 @@ def judge(job: Job, rows: DataFrame, intake: Intake) -> Judged:
 
     workspace.announce("measuring")
     kinds = ["check", "action", "reason"]
-    for name, action, reason, count in (
-        findings.select("_id", *kinds).distinct().groupBy(*kinds).count().collect()
-    ):
+    # A row can have a reason for several items, but ids only tell rows apart once they are unique.
+    each = findings if job.is_summary else findings.select("_id", *kinds).distinct()
+    for name, action, reason, count in each.groupBy(*kinds).count().collect():
         evidence[name].findings[action, reason] = count
     measures = [(name, stage) for name, stage in stages if isinstance(stage, Measure)]
     for (name, key), count in _measured(own.where(STANDING), measures, workspace).items():

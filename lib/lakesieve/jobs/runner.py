@@ -55,6 +55,7 @@ def run_job(
             admission.require_same_redaction(lake, job)
             held_sources = admission.sources_after(lake, inputs, job)
             workspace = Workspace(engine, run.scratch, job.options, announce)
+            workspace.redaction = job.scrubber.policy()
             history, references = History(job, lake, workspace), References(job, lake, workspace)
             intake = _read(job, inputs, history, references)
             written, judged = _execute(job, inputs, intake, history, run)

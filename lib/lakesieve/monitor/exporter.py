@@ -7,7 +7,7 @@ from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Metric, pushadd_to_gateway, start_http_server
+from prometheus_client import CollectorRegistry, Metric, push_to_gateway, start_http_server
 from prometheus_client.registry import Collector
 
 from lakesieve.errors import InputError
@@ -112,11 +112,15 @@ def serve(watcher: Watcher, host: str, port: int) -> Any:
 
 
 def push(url: str, name: str, lake: Path, job: str) -> None:
-    """Added to what the gateway has, so a run that knows of no success leaves the last one there.
-    The run is over by now, and a gateway that is down does not undo it."""
+    """The run is over by now, and a gateway that is down does not undo it."""
     labels = _labels(name, job)
     samples = metrics.of_job(LakeState(lake).refreshed().jobs[job], labels)
+    # A push replaces its whole group, so the last success has a group that a failure leaves alone.
+    success = [own for own in samples if "success" in own.name]
+    groups = [(labels, [own for own in samples if own not in success])]
+    groups += [(labels | {"outcome": "success"}, success)] * (success[0].value is not None)
     try:
-        pushadd_to_gateway(url, "lakesieve", _registry(_Fixed(samples)), labels, PUSH_SECONDS)
-    except (OSError, HTTPException) as error:
+        for key, own in groups:
+            push_to_gateway(url, "lakesieve", _registry(_Fixed(own)), key, PUSH_SECONDS)
+    except (OSError, HTTPException, ValueError) as error:
         log.warning("warning: no metrics were pushed to %s: %s", url, error)

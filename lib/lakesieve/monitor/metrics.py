@@ -76,7 +76,7 @@ def of_table(table: TableState, stale_after: float | None, labels: Labels) -> li
             (own.rows for own in reversed(table.changes) if own.is_write), None
         ),
         "mean_write_rows": statistics.fmean(earlier) if earlier else None,
-        "recent_writes": len(earlier),
+        "recent_writes": last and len(earlier),
     }
     return [Sample(f"table_{name}", value, labels) for name, value in values.items()]
 

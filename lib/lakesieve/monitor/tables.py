@@ -1,5 +1,7 @@
 """A Delta table's size and writes, kept up to date from its new commits."""
 
+import logging
+import re
 import statistics
 import time
 from collections.abc import Iterable
@@ -13,10 +15,12 @@ import msgspec
 from lakesieve.monitor import log_files
 from lakesieve.monitor.log_files import Action
 
+log = logging.getLogger("lakesieve")
 WEEK = 7 * 24 * 3600
 # However old they are, this many changes are kept to tell the usual gap between them.
 KEPT_CHANGES = 20
 LEAST_STALE_SECONDS = 300
+SECONDS = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 STALE_PROPERTY = "lakesieve.staleAfterSeconds"
 
 
@@ -89,6 +93,8 @@ class TableState:
                 self.files.pop(log_files.file_key(remove), None)
             elif metadata := action.get("metaData"):
                 self.properties = metadata.get("configuration") or {}
+                if not SECONDS.fullmatch(self.properties.get(STALE_PROPERTY, "0")):
+                    log.warning("%s: %s is not a number, and is ignored", self.log, STALE_PROPERTY)
         self.files |= added
         self.mark = file, _stamp(file)
 
@@ -106,7 +112,7 @@ class TableState:
         return [own.rows for own in writes[:-1] if own.time >= since and own.rows is not None]
 
     def stale_after(self) -> float:
-        if stated := self.properties.get(STALE_PROPERTY):
+        if SECONDS.fullmatch(stated := self.properties.get(STALE_PROPERTY, "")):
             return float(stated)
         promised = (own.fresh_seconds for own in reversed(self.changes) if own.is_write)
         gap = usual_gap([own.time for own in self.changes[-KEPT_CHANGES:]])
@@ -145,7 +151,7 @@ def _changes(actions: list[Action], file: Path) -> list[Change]:
         inserted = metrics.get("numTargetRowsInserted", metrics.get("num_target_rows_inserted"))
         rows = None if inserted is None else int(inserted)
     spent = metrics.get("executionTimeMs", metrics.get("execution_time_ms"))
-    is_write = bool(added) and operation not in ("DELETE", "UPDATE", "RESTORE")
+    is_write = bool(added) and rows != 0 and operation not in ("DELETE", "UPDATE", "RESTORE")
     return [
         Change(
             milliseconds / 1000,

@@ -1,15 +1,17 @@
 """Two profiles, feature by feature."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from lakesieve.profiles import statistics
 from lakesieve.profiles.profile import WHOLE, Column, Profile, Rows, Text
 from lakesieve.profiles.statistics import Difference
 
-# New rows have new ids and later times, so only their nulls are compared.
-IDENTIFIER = re.compile(r"(?:^|[_ ])(?i:id|uuid|key|index|idx|timestamp|at)$|[a-z]I[dD]$")
+# New rows have later times and new ids, so only their nulls are compared. An id has many values.
+TIME = re.compile(r"(?:^|[_ ])(?i:timestamp|ts|date|datetime)$|_at$")
+IDENTIFIER = re.compile(r"(?:^|[_ ])(?i:id|uuid)$|[a-z]I[dD]$|^(?i:key|index|idx|column_1)$")
+MANY_VALUES = 100
 
 
 class Feature(NamedTuple):
@@ -35,7 +37,7 @@ def features(baseline: Profile, source: Profile, identifiers: Collection[str]) -
         old, new = baseline[part], source[part]
         for key in (key for key in new.columns if key in old.columns):
             name = new.columns[key].name
-            is_identifier = key in identifiers or bool(IDENTIFIER.search(name))
+            is_identifier = key in identifiers or _is_identifier(old.columns[key])
             for trait, own in _of_column(
                 old.columns[key], new.columns[key], (old.count, new.count), is_identifier
             ):
@@ -44,20 +46,35 @@ def features(baseline: Profile, source: Profile, identifiers: Collection[str]) -
             yield from (Feature(part, "text", *own) for own in _of_text(old.text, new.text))
 
 
+def not_compared(source: Profile, found: Iterable[Feature]) -> list[str]:
+    """The columns of whose values nothing was compared."""
+    compared = {own.column for own in found if own.trait is None}
+    return [own.name for own in source[WHOLE].columns.values() if own.name not in compared]
+
+
+def _is_identifier(column: Column) -> bool:
+    values = max(len(column.numbers.bins(column.numbers.dropped)[0]), len(column.categories.values))
+    is_varied = bool(column.categories.buckets) or values > min(MANY_VALUES, column.present / 2)
+    return bool(TIME.search(column.name) or (IDENTIFIER.search(column.name) and is_varied))
+
+
 def _of_column(
     old: Column, new: Column, rows: tuple[int, int], is_identifier: bool
 ) -> Iterator[tuple[str | None, Difference]]:
     sizes = old.present, new.present
     if sizes != rows:
         yield "nulls", statistics.of_shares(1 - sizes[0] / rows[0], 1 - sizes[1] / rows[1], rows)
-    if is_identifier or old.sort != new.sort:
+    if is_identifier or not all(sizes) or _is_retyped(old, new):
         return
-    if new.sort == "number":
+    if "number" in (old.sort, new.sort):
+        strays = [1 - own.numbers.size / own.present for own in (old, new)]
+        if any(strays):
+            yield "non_numbers", statistics.of_shares(strays[0], strays[1], sizes)
         yield (
             None,
             statistics.of_numbers(old.numbers, new.numbers, (old.numbers.size, new.numbers.size)),
         )
-    elif new.sort == "text" and old.lengths.size and new.lengths.size:
+    elif "text" in (old.sort, new.sort) and old.lengths.size and new.lengths.size:
         sizes = old.lengths.size, new.lengths.size
         if old.categories.buckets or new.categories.buckets:
             sides = (
@@ -80,14 +97,20 @@ def _of_column(
 def _of_text(old: Text, new: Text) -> Iterator[tuple[str, Difference]]:
     sizes = old.size, new.size
     yield "length", statistics.of_numbers(old.lengths, new.lengths, sizes)
+    if old.answer_lengths.size and new.answer_lengths.size:
+        before, after = (own.size * own.answer_lengths.size / own.weight for own in (old, new))
+        yield (
+            "answer_length",
+            statistics.of_numbers(old.answer_lengths, new.answer_lengths, (before, after)),
+        )
     yield "language", statistics.of_categories(old.languages, new.languages, sizes)
     yield "kind", statistics.of_categories(old.kinds, new.kinds, sizes)
     if old.terms or new.terms:
-        before, after = (
+        was, now = (
             {t: min(n / own.weight, 1) for t, n in own.trimmed().terms.items()}
             for own in (old, new)
         )
-        yield "vocabulary", statistics.of_terms(before, after, sizes)
+        yield "vocabulary", statistics.of_terms(was, now, sizes)
 
 
 def schema_changes(

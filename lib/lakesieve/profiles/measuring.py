@@ -43,6 +43,8 @@ MOST_SLICES = 50
 # A word, or two Chinese characters.
 TERM = re.compile(r"(?=([\u3400-\u9fff]{2}))|([^\W\d_\u3400-\u9fff]{2,30})")
 ODD_STARTS = np.frombuffer(b"0123456789+-.[{nNiITF", np.uint8)
+# As R, spreadsheets, databases and Python write a gap.
+NO_VALUES = pa.array(["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "\\N", "None"])
 ISO_TIME = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.{0,20})?$"
 
 
@@ -108,6 +110,10 @@ def described(
 def _column(name: str, column: pa.Array) -> Column:
     own, kind = column.drop_null(), column.type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        if kind == pa.float32():
+            # So that its 0.1 is a CSV file's.
+            distinct = own.dictionary_encode()
+            own = distinct.dictionary.cast(pa.string()).cast(pa.float64()).take(distinct.indices)
         values = as_numpy(own.cast(pa.float64(), safe=False))
         values = values[np.isfinite(values)]
         return Column(name, {"number": len(values)} if len(values) else {}, Histogram.of(values))
@@ -128,8 +134,7 @@ def _spelt_column(name: str, values: pa.Array, counts: Array) -> Column:
     is_number = matching(values, rf"(?i){cells.NUMBER}", odd)
     numbers[is_number] = as_numpy(cells.parsed(values.filter(is_number), pa.float64()))
     sizes = as_numpy(pc.utf8_length(values))
-    # A blank and NaN are no value.
-    present = (sizes > 0) & (np.isfinite(numbers) | ~is_number)
+    present = ~as_numpy(pc.is_in(values, NO_VALUES)) & (np.isfinite(numbers) | ~is_number)
     sorts = {
         "number": is_number,
         "time": matching(values, ISO_TIME, odd),
@@ -157,7 +162,8 @@ def _text(rows: staged.Rows, weight: int) -> Text:
     if not len(rows) or not len((content := rows.content).texts):
         return Text()
     said = content.roles != Role.SYSTEM
-    lengths = content.total(as_numpy(pc.utf8_length(content.texts).fill_null(0)) * said)
+    sizes = as_numpy(pc.utf8_length(content.texts).fill_null(0))
+    answers = content.total(sizes * (content.roles == Role.ASSISTANT))[content.is_chat]
     openings = pc.utf8_slice_codeunits(content.texts, 0, SAMPLED_CHARACTERS).fill_null("")
     texts = [""] * len(rows)
     for row, opening in zip(
@@ -170,5 +176,8 @@ def _text(rows: staged.Rows, weight: int) -> Text:
         Counter(term for text in texts for term in set(map("".join, TERM.findall(text.lower())))),
     )
     languages, kinds, terms = ({k: float(n * weight) for k, n in own.items()} for own in found)
-    histogram = Histogram.of(lengths, np.full(len(rows), weight))
-    return Text(len(rows) * weight, len(rows) * weight**2, languages, kinds, terms, histogram)
+    lengths = (
+        Histogram.of(own, np.full(len(own), weight))
+        for own in (content.total(sizes * said), answers)
+    )
+    return Text(len(rows) * weight, len(rows) * weight**2, languages, kinds, terms, *lengths)

@@ -43,7 +43,7 @@ class Categories(msgspec.Struct, frozen=True):
 
 class Column(msgspec.Struct, frozen=True):
     name: str
-    # How many values are of each sort: number, text, time, boolean or nested.
+    # How many values are of each sort: number, text, time or nested.
     sorts: dict[str, int] = {}
     numbers: Histogram = Histogram()
     categories: Categories = msgspec.field(default_factory=Categories)
@@ -55,8 +55,8 @@ class Column(msgspec.Struct, frozen=True):
 
     @property
     def sort(self) -> str | None:
-        """A stray word does not make text of a column of numbers."""
-        usual = (sort for sort, count in self.sorts.items() if count >= 0.95 * self.present)
+        """Stray words do not make text of a column of numbers."""
+        usual = (sort for sort, count in self.sorts.items() if count > self.present / 2)
         return next(usual, "text") if self.present else None
 
     def __add__(self, other: "Column") -> "Column":
@@ -75,6 +75,7 @@ class Text(msgspec.Struct, frozen=True):
     # The rows that have each term.
     terms: dict[str, float] = {}
     lengths: Histogram = Histogram()
+    answer_lengths: Histogram = Histogram()
 
     @property
     def size(self) -> float:
@@ -85,7 +86,8 @@ class Text(msgspec.Struct, frozen=True):
         languages, kinds = added(self.languages, other.languages), added(self.kinds, other.kinds)
         terms = added(self.terms, other.terms)
         weights = self.weight + other.weight, self.squared_weight + other.squared_weight
-        return Text(*weights, languages, kinds, terms, self.lengths + other.lengths)
+        lengths = self.lengths + other.lengths, self.answer_lengths + other.answer_lengths
+        return Text(*weights, languages, kinds, terms, *lengths)
 
     def trimmed(self) -> "Text":
         commonest = sorted(self.terms.items(), key=lambda own: (-own[1], own[0]))[:MOST_TERMS]

@@ -22,16 +22,14 @@ from lakesieve.stages.workspace import Workspace
 @dataclass(frozen=True, eq=False)
 class Profiles:
     own: Profile
-    # Of the rows that the lake held, if the run appends and they are known.
+    # Of the rows that the run appends to.
     held: Profile | None
-    appends: bool
     baseline: Profile | None
     identifiers: frozenset[str]
 
-    def stored(self) -> str | None:
+    def stored(self) -> str:
         """That of all rows that the table now has."""
-        is_known = self.held is not None or not self.appends
-        return profile.dumps(profile.added(self.held or {}, self.own)) if is_known else None
+        return profile.dumps(profile.added(self.held or {}, self.own))
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class Profiling(Survey):
             profile.loads(self.baseline.read_text(encoding="utf-8")) if self.baseline else held
         )
         named = frozenset(filter(None, [workspace.options.id, workspace.options.time]))
-        return Counter([Profiles(own, held, workspace.held is not None, baseline, named)])
+        return Counter([Profiles(own, held, baseline, named)])
 
 
 def stored_profile(run: Path) -> Profile | None:

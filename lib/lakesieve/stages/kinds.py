@@ -233,6 +233,8 @@ class Check(Frozen):
     skipped_note: ClassVar[str | None] = None
     # The flag that turns it on, if a lake that it has guarded takes no append without it.
     guarding_flag: ClassVar[str | None] = None
+    # Whether what it stores is of all the lake's rows, and so builds on what it stored before.
+    sums_all_rows: ClassVar[bool] = False
 
     def is_on(self) -> bool:
         return bool(getattr(self, "enabled", True))

@@ -34,6 +34,8 @@ class Workspace:
     rows: int = 0
     tokens: int = 0
     sources: list[str] = field(default_factory=list)
+    # What the run redacts.
+    redaction: Mapping[str, Any] | None = None
     # The folder of the last run that published, and the checks in its summary.
     earlier_run: Path | None = None
     earlier_checks: Mapping[str, Any] = field(default_factory=dict)
