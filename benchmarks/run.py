@@ -155,14 +155,15 @@ CASES = {
         },
     ),
     "drift": Case(
-        partial(features, 5_000_000),
+        partial(features, 5_000_000), {"drift": with_baseline(cli, "drift", "--baseline")}
+    ),
+    # Evidently takes too long on the five million.
+    "drift-small": Case(
+        partial(features, 1_000_000),
         {
             "drift": with_baseline(cli, "drift", "--baseline"),
             "Evidently": with_baseline(peer, "evidently_drift.py"),
         },
-    ),
-    "drift-small": Case(
-        partial(features, 1_000_000), {"drift": with_baseline(cli, "drift", "--baseline")}
     ),
     "chats": Case(corpus("chats.jsonl", 250), {"curate": cli("curate")}),
     "chinese": Case(corpus("chinese.jsonl", 250), {"curate": cli("curate")}),

@@ -13,16 +13,14 @@ from datatrove.pipeline.readers import JsonlReader
 from datatrove.pipeline.writers import JsonlWriter
 from datatrove_curate import one_file_a_core
 
-
-class Indexer(decont.NGramsDecontIndexer):
-    # lighteval is only needed to download benchmarks.
-    _requires_dependencies = ()
+# lighteval is only needed to download benchmarks.
+decont.NGramsDecontIndexer._requires_dependencies = []
 
 
 def main(source: str, out: str, *references: str) -> None:
     config = decont.NGramsDecontConfig(find_query_ngrams=True)
     (index := Path(out, "index")).mkdir(parents=True)
-    indexer = Indexer(str(index), config=config)
+    indexer = decont.NGramsDecontIndexer(str(index), config=config)
     for number, reference in enumerate(references):
         hashes = set()
         with (gzip.open if reference.endswith(".gz") else open)(reference, "rt") as file:

@@ -12,10 +12,11 @@ from pyspark.sql import DataFrame
 
 from lakesieve.engine import delta_log
 from lakesieve.errors import GateError, InputError
-from lakesieve.jobs import api
+from lakesieve.jobs import api, definitions
 from lakesieve.jobs.job import Target
 from lakesieve.jobs.locations import CATALOG_NAME
 from lakesieve.jobs.result import Result
+from lakesieve.jobs.settings import Config
 
 
 class Guard:
@@ -28,9 +29,12 @@ class Guard:
         contract: str | os.PathLike[str],
         table: str | os.PathLike[str],
         lake: str | os.PathLike[str] | None = None,
+        *,
+        config: Config = None,
         **options: Any,
     ) -> None:
-        self.table, self.lake, self.options = table, lake, options | {"contract": contract}
+        self.table, self.lake, self.config = table, lake, config
+        self.options = options | {"contract": contract}
 
     def write(self, frame: DataFrame, mode: Literal["append", "overwrite"] = "append") -> Result:
         """Raises `GateError`, and leaves the table as it was, if the contract does not hold."""
@@ -53,7 +57,7 @@ class Guard:
         return append
 
     def _run(self, frame: DataFrame, target: Target, lake: Path) -> Result:
-        result = api.run(api.gate_job(self.options, target), frame, lake, None)
+        result = api.run(definitions.gate(self.config, self.options, target), frame, lake, None)
         if result.summary["verdict"] == "fail":
             raise GateError("; ".join(result.summary["messages"]), result)
         return result

@@ -1,0 +1,94 @@
+"""Which checks each job runs. Each function takes the arguments of the one in `api`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from lakesieve.errors import InputError
+from lakesieve.jobs.job import Job, Target
+from lakesieve.jobs.settings import Config, Settings, load
+from lakesieve.lake.folder import Lake, is_lake
+
+Given = Mapping[str, Any]
+
+
+def curate(config: Config, options: Given) -> Job:
+    own, frames = _settings(config, options)
+    if own.time and not own.leakage.is_on():
+        raise InputError("--time needs --cutoff or --against")
+    return Job("curate", own.checks(), own, frames=frames)
+
+
+def dedup(config: Config, options: Given) -> Job:
+    own, frames = _settings(config, options, keeps_blanks=True)
+    return Job("dedup", [own.validity, own.duplicates, own.drift], own, frames=frames)
+
+
+def split(config: Config, options: Given) -> Job:
+    own, frames = _settings(config, options, keeps_blanks=True)
+    return Job("split", [own.validity, own.split, own.drift], own, frames=frames)
+
+
+def leakage(config: Config, options: Given) -> Job:
+    own, frames = _settings(config, options, keeps_blanks=True)
+    if not own.leakage.is_on():
+        raise InputError("give --against REF, or --time COL and --cutoff TIME")
+    checks = [own.html, own.redact, own.clean, own.validity, own.leakage]
+    return Job("leakage", checks, own, audit=True, frames=frames)
+
+
+def drift(config: Config, options: Given, out: str | os.PathLike[str] | None) -> Job:
+    own, frames = _settings(config, options, keeps_blanks=True)
+    if not ((baseline := own.drift.baseline) and own.drift.enabled):
+        raise InputError("give --baseline REF, and leave drift.enabled on")
+    # A baseline may be a lake, its `data` or one of its runs.
+    base = Path(baseline).expanduser().absolute()
+    lakes = filter(is_lake, [base, *base.parents[:2], *([Path(out).expanduser()] if out else [])])
+    is_redacted = any(run["redaction"] for lake in lakes for run in Lake(lake).summaries())
+    checks = [*([own.redact] if is_redacted else []), own.validity, own.drift]
+    return Job("drift", checks, own, audit=True, frames=frames, as_is=True, is_summary=True)
+
+
+def gate(config: Config, options: Given, target: Target | None = None) -> Job:
+    """Other checks run only where the contract has a rule on their metrics, and remove nothing."""
+    own, frames = _settings(config, options)
+    if not own.contract.path:
+        raise InputError("give --contract FILE")
+    measured = own.contract.measured_checks() - {"drift", "html", "redact", "clean"}
+    measured |= {"leakage"} if own.leakage.is_on() else set()
+    measured |= {"signals"} if measured & {"limits", "outliers", "retention"} else set()
+    own = own if "validity" in measured else _keeping_blanks(own)
+    checks = [c for c in own.checks() if c.name in (*measured, "validity", "drift", "contract")]
+    measuring = frozenset(measured)
+    return Job("gate", checks, own, frames=frames, as_is=True, measuring=measuring, target=target)
+
+
+def listed(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, Sequence) and not isinstance(value, str) else [value]
+
+
+def _settings(
+    config: Config, options: Given, keeps_blanks: bool = False
+) -> tuple[Settings, dict[str, DataFrame]]:
+    """A DataFrame that is a reference or the baseline goes by a name in the settings."""
+    frames: dict[str, DataFrame] = {}
+
+    def named(value: Any) -> Any:
+        if not isinstance(value, DataFrame):
+            return value
+        frames[name := f"dataframe {len(frames) + 1}"] = value
+        return name
+
+    against = None if (given := options.get("against")) is None else [*map(named, listed(given))]
+    if against == []:
+        raise InputError("`against` lists no reference")
+    own = load(config, {**options, "against": against, "baseline": named(options.get("baseline"))})
+    return _keeping_blanks(own) if keeps_blanks else own, frames
+
+
+def _keeping_blanks(own: Settings) -> Settings:
+    validity = own.validity.model_copy(update={"drop_empty": False})
+    return own.model_copy(update={"validity": validity})
