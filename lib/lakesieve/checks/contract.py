@@ -7,13 +7,20 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from lakesieve.stages.kinds import READING_CHECK, Check, Evidence, Outcome, Stage, Status
+from lakesieve.stages.kinds import (
+    READING_CHECK,
+    Check,
+    Evidence,
+    Outcome,
+    Stage,
+    Status,
+    message_of,
+)
 
 if TYPE_CHECKING:
     from lakesieve.contracts.stage import Enforcement
 
 WORST_FIRST: tuple[Status, ...] = ("error", "fail", "warn", "pass")
-MOST_NOTES = 5
 
 
 class Contract(Check):
@@ -63,7 +70,6 @@ class Contract(Check):
             if fault := changes.unannounced(old["fields"], contract.outline, versions):
                 notes.insert(0, ("fail", fault))
         notes.sort(key=lambda own: WORST_FIRST.index(own[0]))
-        more = [f"and {len(notes) - MOST_NOTES} more"] * (len(notes) > MOST_NOTES)
         rules = {
             own.rule.name: {"status": own.status, "severity": own.rule.severity, "value": own.value}
             | {
@@ -80,7 +86,7 @@ class Contract(Check):
                 "broken_rules": sum(bool(own.note) for own in judged),
                 "breaches": evidence.count("drop") + evidence.count("review"),
             },
-            "; ".join([note for _, note in notes[:MOST_NOTES]] + more) or None,
+            message_of([note for _, note in notes]),
             {**contract.identity(), "rules": rules, "fields": contract.outline},
             {
                 f"rule={own.rule.name}": {"value": own.value}

@@ -25,13 +25,12 @@ from lakesieve.stages.kinds import (
     Stage,
     Status,
     TableStage,
+    message_of,
 )
 from lakesieve.stages.workspace import Workspace
 
 if TYPE_CHECKING:
     from lakesieve.profiles.comparison import Feature
-
-MOST_NOTES = 5
 
 
 class Drift(Check, FitStage):
@@ -108,7 +107,6 @@ class Drift(Check, FitStage):
         notes += ["there was nothing to compare"] * (
             not (features or changes) and on_drift == "fail"
         )
-        more = [f"and {len(notes) - MOST_NOTES} more"] * (len(notes) > MOST_NOTES)
         is_bad = drifted or not all(own.is_addition for own in changes)
         counts = {
             "features": len(features),
@@ -118,7 +116,7 @@ class Drift(Check, FitStage):
         return Outcome(
             on_drift if is_bad else "warn" if notes else "pass",
             counts | {"largest_drift": described[drifted[0]]["distance"] if drifted else 0},
-            "; ".join(notes[:MOST_NOTES] + more) or None,
+            message_of(notes),
             {
                 "features": described,
                 "not_compared": comparison.not_compared(found.own, features),

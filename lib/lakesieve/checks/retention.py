@@ -16,7 +16,7 @@ from lakesieve.kernels.buffers import listed
 from lakesieve.kernels.phrases import phrase_hits
 from lakesieve.records import columns
 from lakesieve.records.options import Names
-from lakesieve.stages.kinds import Check, Evidence, Outcome, Survey
+from lakesieve.stages.kinds import Check, Evidence, Outcome, Survey, message_of
 from lakesieve.stages.rows import Rows
 from lakesieve.stages.shards import TASK_SHIFT
 from lakesieve.stages.workspace import Workspace
@@ -34,7 +34,7 @@ IDENTITY_TERMS = tuple(
 # Of each dimension, the commonest values are reported, and the rest together.
 MOST_VALUES, OTHER = 100, "(other)"
 SLICE = pa.struct({"dimension": pa.string(), "value": pa.string()})
-LEAST_IN_SLICE, LEAST_IN_CLASS, MOST_WARNINGS = 20, 5, 5
+LEAST_IN_SLICE, LEAST_IN_CLASS = 20, 5
 
 
 @dataclass
@@ -147,11 +147,10 @@ class Retention(Check, Survey):
         for (dimension, value), figures in described.items():
             details["slices"].setdefault(dimension, {})[value] = figures
         warnings = self._warnings(slices)
-        more = [f"and {len(warnings) - MOST_WARNINGS} more"] * (len(warnings) > MOST_WARNINGS)
         return Outcome(
             "warn" if warnings else "pass",
             {**_numbers(details["all"]), "uneven_slices": len(warnings)},
-            "; ".join(warnings[:MOST_WARNINGS] + more) or None,
+            message_of(warnings),
             details,
             {
                 f"{dimension}={value}": _numbers(own)

@@ -9,6 +9,7 @@ from lakesieve.jobs.job import Job
 from lakesieve.lake.folder import Lake
 from lakesieve.lake.tables import DATA
 from lakesieve.records.layouts import folded
+from lakesieve.stages.kinds import ran
 
 UNNAMED = "(a DataFrame or another writer)"
 ADDING_OPERATIONS = {"WRITE", "MERGE", "STREAMING UPDATE", "COPY INTO", "RESTORE"}
@@ -43,8 +44,7 @@ def sources_after(lake: Lake, inputs: Inputs, job: Job) -> list[str]:
 def _require_guards(lake: Lake, earlier: dict[str, Any], job: Job) -> None:
     running = {check.name for check in job.checks if check.stages()}
     for check in [*job.settings.checks(), job.settings.split]:
-        was_on = earlier.get(check.name, {}).get("status", "skipped") != "skipped"
-        if check.guarding_flag and was_on and check.name not in running:
+        if check.guarding_flag and ran(check.name, earlier) and check.name not in running:
             raise InputError(
                 f"{lake.path} was written with {check.guarding_flag}: "
                 "append with it too, or give --out a new folder"

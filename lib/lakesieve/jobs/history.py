@@ -16,12 +16,11 @@ from lakesieve.errors import InputError
 from lakesieve.jobs import identity
 from lakesieve.jobs.inputs import Inputs, TableInput, table_input
 from lakesieve.jobs.job import Job
-from lakesieve.jobs.judging import STANDING
 from lakesieve.jobs.reading import Intake
 from lakesieve.lake.folder import Lake
 from lakesieve.lake.tables import DATA, SKETCHES
 from lakesieve.records.layouts import folded
-from lakesieve.stages.kinds import Sketching, named_stages
+from lakesieve.stages.kinds import STANDING, Sketching, named_stages, ran
 from lakesieve.stages.workspace import Workspace
 
 # Raise the number when tokens, shingles, bands or prompt hashes change: lakes are sketched anew.
@@ -68,8 +67,7 @@ class History:
         summing = (
             check.name for check in self.job.checks if check.sums_all_rows and check.stages()
         )
-        earlier = self.workspace.earlier_checks
-        return all(earlier.get(name, {}).get("status", "skipped") != "skipped" for name in summing)
+        return all(ran(name, self.workspace.earlier_checks) for name in summing)
 
     @property
     def stores_sketches(self) -> bool:

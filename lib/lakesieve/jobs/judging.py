@@ -14,6 +14,7 @@ from lakesieve.jobs.reading import Intake
 from lakesieve.lake.tables import FINDINGS
 from lakesieve.stages.kinds import (
     READING_CHECK,
+    STANDING,
     Evidence,
     MatchStage,
     Measure,
@@ -21,8 +22,6 @@ from lakesieve.stages.kinds import (
     Survey,
 )
 from lakesieve.stages.workspace import Workspace
-
-STANDING = "_reason IS NULL"
 
 
 @dataclass

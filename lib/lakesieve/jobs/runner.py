@@ -76,7 +76,7 @@ def run_job(
                 "references": references.described,
                 "ignored_files": inputs.ignored + references.ignored,
                 "data": data if judged["published"] else None,
-                "redaction": job.scrubber.policy(),
+                "redaction": workspace.redaction,
                 "settings": job.settings.for_summary(),
                 "engine": engine.name,
                 "lakesieve_version": version("lakesieve"),

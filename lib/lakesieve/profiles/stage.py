@@ -15,7 +15,7 @@ from lakesieve.lake.tables import PROFILES
 from lakesieve.profiles import profile
 from lakesieve.profiles.measuring import profile_of
 from lakesieve.profiles.profile import Profile
-from lakesieve.stages.kinds import Survey
+from lakesieve.stages.kinds import STANDING, Survey
 from lakesieve.stages.workspace import Workspace
 
 
@@ -40,7 +40,7 @@ class Profiling(Survey):
 
     def survey(self, rows: DataFrame, workspace: Workspace) -> Counter[Any]:
         workspace.announce("profiling")
-        kept, held = rows.where("_reason IS NULL"), None
+        kept, held = rows.where(STANDING), None
         own = profile_of(kept.where(~F.col("_published")), self.slices, workspace)
         if workspace.reads_all_held:
             held = profile_of(kept.where("_published"), self.slices, workspace)

@@ -18,6 +18,9 @@ from lakesieve.stages.workspace import Workspace
 Status = Literal["pass", "warn", "fail", "error", "skipped"]
 # The check that a record which could not be read is put down to.
 READING_CHECK = "validity"
+# The rows that no check has removed.
+STANDING = "_reason IS NULL"
+MOST_NOTES = 5
 # What a match stage returns. With no action, a row is only counted.
 MATCHES = pa.schema(
     {
@@ -220,6 +223,17 @@ def marked(rows: DataFrame, reason: str, action: str | None) -> DataFrame:
     absent = {"score": "double", "related_row": "long", "related_id": "string"}
     fixed |= {n: F.lit(None).cast(kind) for n, kind in absent.items() if n not in rows.columns}
     return rows.where(~F.col("_published")).withColumns(fixed).select(*MATCHES.names)
+
+
+def message_of(notes: Sequence[str]) -> str | None:
+    """The first few, and how many more there are."""
+    more = [f"and {len(notes) - MOST_NOTES} more"] * (len(notes) > MOST_NOTES)
+    return "; ".join([*notes[:MOST_NOTES], *more]) or None
+
+
+def ran(check: str, summarised: Mapping[str, Any]) -> bool:
+    """Whether it was on, by the `checks` of a run's summary."""
+    return bool(summarised.get(check, {}).get("status", "skipped") != "skipped")
 
 
 def scrubber_of(stages: Iterable[object]) -> Scrubber:
