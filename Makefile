@@ -11,7 +11,7 @@ monitor: demo
 	PATH="$(CURDIR)/$(BIN):$$PATH" monitoring/run.sh --lake demo=build/demo-lake
 
 test: lint
-	$(BIN)/pytest $(TESTS)
+	$(BIN)/pytest --numprocesses 2 $(TESTS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -20,8 +20,9 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 bench: $(INSTALLED) build/peers/installed
-	$(BIN)/python benchmarks/run.py $(CASES)
-	$(if $(CASES),,$(BIN)/python benchmarks/scrape.py)
+	$(BIN)/python -m compileall -q lib
+	$(BIN)/python benchmarks/run.py $(foreach case,$(CASES),'$(case)')
+	$(if $(CASES),,$(BIN)/python benchmarks/scrape.py && $(BIN)/python benchmarks/sizing.py)
 
 wheel: $(INSTALLED)
 	$(BIN)/python -m build --wheel
@@ -36,6 +37,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	@echo "Installing into .venv; this takes a few minutes the first time."
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q lib
 	touch $@
 
 build/peers/installed: benchmarks/peers/requirements.txt

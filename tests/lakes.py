@@ -9,6 +9,7 @@ from pathlib import Path
 import lakesieve
 import pyarrow as pa
 from deltalake import DeltaTable
+from lakesieve.lake.tables import TABLES
 from lakesieve.records.json_rows import original
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -18,6 +19,22 @@ SHARED = ROOT.parent / "shared" / "data"
 
 def read(table):
     return pa.table(DeltaTable(Path(table).as_uri()).scan()).to_pylist()
+
+
+def comparable(rows):
+    return sorted(repr(sorted((row | {"run_id": None}).items())) for row in rows)
+
+
+def tables_of(lake):
+    return [table for table in TABLES if (lake / table.name).exists()]
+
+
+def contents(lake):
+    return {table.name: comparable(read(lake / table.name)) for table in tables_of(lake)}
+
+
+def writer_of(table):
+    return next(iter(DeltaTable(table.as_uri()).history()))["engineInfo"]
 
 
 def number(row):

@@ -17,6 +17,7 @@ from lakesieve.profiles.histograms import Histogram
 from lakesieve.profiles.stage import Profiles
 from lakesieve.records.options import Reading
 from lakesieve.records.readers import table_form
+from lakesieve.stages.rows import Rows
 from scipy import spatial, stats
 from test_gate import metric, parquet
 from test_leakage import chinese
@@ -39,7 +40,10 @@ def profiled(rows):
     batch = batch.append_column(
         "_shape", pa.repeat(table_form(batch.schema, "", options).shape, len(batch))
     )
-    return {profile.WHOLE: measuring.described(batch, *[np.arange(len(batch))] * 2, 1, options)}
+    text = profile.Rows(text=measuring.text_described(Rows(batch, options), 1))
+    return {
+        profile.WHOLE: measuring.columns_described(batch, np.arange(len(batch)), options) + text
+    }
 
 
 def alarms(baseline, source):

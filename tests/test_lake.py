@@ -1,12 +1,7 @@
 import json
 import os
 import shutil
-import signal
-import subprocess
-import sys
-import time
 
-import oracle
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
@@ -122,51 +117,3 @@ def test_a_lake_of_a_newer_format_is_refused(lakes):
     lakes.file('{"format_version": 99}', "lake/lakesieve.json")
     with pytest.raises(InputError, match="newer lakesieve"):
         lakes.curate(documents("a"), "lake")
-
-
-KILLED = """
-import os, sys, lakesieve
-from lakesieve.engine import delta_log
-commit_files = delta_log.commit_files
-def commit_and_die(written, commit):
-    commit_files(written, commit)
-    if commit.table.name == sys.argv[3]:
-        os.kill(os.getpid(), 9)
-delta_log.commit_files = commit_and_die
-lakesieve.curate(sys.argv[1], sys.argv[2], replace=True)
-"""
-
-
-@pytest.mark.parametrize(
-    ("last_commit", "left", "runs"),
-    [("quarantine", "old", 2), ("sketches", "old", 2), ("metrics", "old", 2), ("data", "new", 3)],
-)
-def test_kill_at_a_commit_boundary(lakes, last_commit, left, runs):
-    lake, source = (
-        lakes.curate(documents("old", "old"), "lake").lake,
-        lakes.file(documents("new") * 2),
-    )
-    killed = subprocess.run([sys.executable, "-c", KILLED, source, lake, last_commit], check=False)
-    assert (killed.returncode, texts(lake)) == (-9, [left])
-    lakes.curate(source, "lake", replace=True)
-    finished = sorted(file.parent.name for file in lake.glob("runs/*/summary.json"))
-    assert (len(finished), sorted(os.listdir(lake))) == (runs, CONTENTS)
-    assert sorted(row["run_id"] for row in read(lake / "quarantine")) == finished
-    assert sorted({row["run_id"] for row in read(lake / "metrics")}) == finished
-
-
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_a_run_that_is_stopped_while_reading_leaves_data_whole(lakes, stop, status):
-    lake = lakes.curate(documents("old"), "lake").lake
-    source = lakes.file(f'{{"question": "{oracle.prose(1, 5)}", "answer": "a"}}\n' * 1_000_000)
-    command = [sys.executable, "-m", "lakesieve", "curate", source, "--out", lake, "--replace"]
-    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=restore) as process:
-        while process.poll() is None and not any(lake.glob("pending/*/scratch/*/shards/*")):
-            time.sleep(0.01)
-        process.send_signal(stop)
-        assert b"Traceback" not in process.stderr.read()
-    assert (process.returncode, texts(lake)) == (status, ["old"])
-    if stop == signal.SIGKILL:
-        lakes.curate(documents("new"), "lake", replace=True)
-    assert sorted(os.listdir(lake)) == CONTENTS

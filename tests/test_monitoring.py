@@ -5,12 +5,9 @@ import os
 import re
 import runpy
 import shutil
-import socket
 import subprocess
 import sys
 import threading
-import time
-from contextlib import ExitStack, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
@@ -19,6 +16,7 @@ import oracle
 import pytest
 import yaml
 from lakes import ROOT, documents
+from servers import Servers, until
 
 FOLDER = ROOT / "monitoring"
 PROGRAMS = ("prometheus", "promtool", "prometheus-alertmanager", "prometheus-pushgateway")
@@ -33,29 +31,8 @@ def start(tmp_path):
             "needs Debian's Prometheus"
         )
 
-    def started(*command):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        own = [str(part).format(address=f"127.0.0.1:{port}", port=port) for part in command]
-        process = stack.enter_context(
-            subprocess.Popen(own, cwd=tmp_path, stderr=subprocess.DEVNULL)
-        )
-        stack.callback(process.kill)
-        until(lambda: socket.create_connection(("127.0.0.1", port)).close() is None)
-        return f"127.0.0.1:{port}"
-
-    with ExitStack() as stack:
-        yield started
-
-
-def until(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        with suppress(OSError):
-            if found := condition():
-                return found
-        time.sleep(0.2)
-    pytest.fail("it never happened")
+    with Servers(tmp_path) as servers:
+        yield servers.start
 
 
 def fetch(address, path):

@@ -9,12 +9,9 @@ import oracle
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from deltalake import DeltaTable
-from lakes import ROOT, SAMPLE, chat, documents, read
+from lakes import ROOT, SAMPLE, chat, comparable, contents, documents, tables_of, writer_of
 from lakesieve import InputError
-from lakesieve.engine import embedded
-from lakesieve.engine import spark as spark_engine
-from lakesieve.lake.tables import TABLES
+from lakesieve.engine import embedded, spark_session
 from lakesieve.matching import candidates
 from lakesieve.matching.leaks import references
 from lakesieve.records import files
@@ -25,22 +22,6 @@ from test_sources import typed_table
 pytestmark = pytest.mark.spark
 
 
-def comparable(rows):
-    return sorted(repr(sorted((row | {"run_id": None}).items())) for row in rows)
-
-
-def tables_of(lake):
-    return [table for table in TABLES if (lake / table.name).exists()]
-
-
-def contents(lake):
-    return {table.name: comparable(read(lake / table.name)) for table in tables_of(lake)}
-
-
-def writer_of(lake):
-    return next(iter(DeltaTable((lake / "data").as_uri()).history()))["engineInfo"]
-
-
 def test_both_engines_write_the_same_lake_and_read_each_others(lakes, spark, monkeypatch):
     rows = [record for _, record, _ in LAYOUTS] + documents(*oracle.families(seed=4, count=600))
     sources = [SAMPLE, lakes.file(rows)]
@@ -49,7 +30,7 @@ def test_both_engines_write_the_same_lake_and_read_each_others(lakes, spark, mon
     monkeypatch.setattr(files, "BLOCK_BYTES", 100_000)
     monkeypatch.setattr(candidates, "LINKS_IN_TASK", 2000)
     theirs = lakes.curate(sources, "数据 集% two", spark=spark, **options).lake
-    assert "Apache-Spark" in writer_of(theirs)
+    assert "Apache-Spark" in writer_of(theirs / "data")
     assert contents(theirs) == contents(ours)
     for table in tables_of(ours):
         by_spark = spark.read.format("delta").load(str(ours / table.name))
@@ -129,6 +110,19 @@ def test_a_catalog_table_and_a_dataframe(lakes, spark):
         assert rows[0]["_source"] == place
 
 
+def test_a_lakes_tables_get_names_in_the_catalog(lakes, spark):
+    spark.sql(f"CREATE SCHEMA named LOCATION '{lakes.folder / 'schema'}'")
+    options = {"spark": spark, "catalog_schema": "named", "append": True}
+    for rows in (documents("a", "A"), documents("b")):
+        lakes.dedup(rows, "数据 %20", **options)
+    assert (spark.table("named.data").count(), spark.table("named.quarantine").count()) == (2, 1)
+    assert lakes.dedup("named.data@v0", spark=spark).records == documents("a")
+    with pytest.raises(InputError, match=r"cannot read named\.data at version 9"):
+        lakes.dedup("named.data@v9", spark=spark)
+    with pytest.raises(InputError, match="is already the name of"):
+        lakes.dedup(documents("c"), "other", **options)
+
+
 def test_a_workers_error_reaches_the_user_as_one_line(lakes, spark):
     with pytest.raises(InputError, match=r"^--keep-by: column 'text' must hold numbers[^\n]*$"):
         lakes.dedup(documents("a"), keep_by="text", spark=spark)
@@ -143,9 +137,9 @@ def submit(*arguments):
 
 
 def test_spark_submit_gives_the_same_rows(lakes, java):
-    ((key, jars),) = spark_engine.delta_jars().items()
+    ((key, jars),) = spark_session.delta_jars().items()
     job = [ROOT / "jobs" / "run_curate.py", SAMPLE, "--out", lake := lakes.folder / "lake"]
     done = submit("--conf", f"{key}={jars}", *job)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Apache-Spark" in writer_of(lake)
+    assert "Apache-Spark" in writer_of(lake / "data")
     assert contents(lake) == contents(lakes.curate(SAMPLE).lake)

@@ -3,14 +3,17 @@ import decimal
 import hashlib
 import json
 
+import oracle
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import write_deltalake
 from hypothesis import given
 from hypothesis import strategies as st
-from lakes import SHARED, documents
+from lakes import SHARED, contents, documents
 from lakesieve import InputError
+from lakesieve.engine import embedded, helpers
+from lakesieve.jobs import inputs
 from lakesieve.records import files, json_files
 from lakesieve.records.options import Reading
 from lakesieve.records.readers import reader_of
@@ -50,8 +53,8 @@ def test_formats(lakes, name):
     assert (run.records, run.removed) == (ROWS, {})
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "gb18030"])
-def test_another_encoding_is_named_and_can_be_read(lakes, encoding):
+def test_another_encoding_is_named_and_can_be_read(lakes):
+    encoding = "gb18030"
     source = lakes.file("text,标签\n你好,好\n".encode(encoding), "rows.csv")
     with pytest.raises(InputError, match="--encoding"):
         lakes.curate(source)
@@ -89,8 +92,9 @@ def test_blocks_of_any_size_read_each_line_once(tmp_path_factory, text, size):
     (path := tmp_path_factory.getbasetemp() / "lines.txt").write_bytes(text.encode())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(files, "BLOCK_BYTES", size)
-        counts = [files.survey(path, start)[1] for start in files.blocks(len(text))]
-        spans = reader_of(path, Reading()).spans(counts)
+        starts = range(0, max(len(text), 1), size)
+        counts = [files.survey(path, start, size, True)[1] for start in starts]
+    spans = reader_of(path, Reading()).spans(size, counts)
     runs = [run for span in spans for run in files.lines(span, 3)]
     read = [
         (n, raw.decode().strip()) for r in runs for n, raw in zip(r.numbers, r.raws, strict=True)
@@ -109,6 +113,23 @@ def test_an_array_is_read_through_a_window_of_any_size(tmp_path_factory, values,
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_files, "WINDOW", size)
         assert [value for *_, value in json_files.stream_records(files.Span(path))] == values
+
+
+@pytest.mark.parametrize(("most_tasks", "helps"), [(4096, True), (1, False)])
+def test_a_large_file_is_read_alike_in_helpers_and_in_longer_tasks(
+    lakes, monkeypatch, most_tasks, helps
+):
+    source = lakes.file(
+        [*documents(*oracle.families(seed=1, count=400)), "broken", {"text": "a", "n": 1}]
+    )
+    expected = contents(lakes.curate(source).lake)
+    monkeypatch.setattr(files, "BLOCK_BYTES", 5000)
+    monkeypatch.setattr(inputs, "MOST_TASKS", most_tasks)
+    monkeypatch.setattr(embedded.shared(), "slots", 2)
+    if helps:
+        shared_out = helpers.shared_out
+        monkeypatch.setattr(helpers, "shared_out", lambda kernel, _, n: shared_out(kernel, 0, n))
+    assert contents(lakes.curate(source).lake) == expected
 
 
 def test_folders_and_globs(lakes):

@@ -17,3 +17,10 @@ class GateError(Exception):
     def __reduce__(self) -> tuple[Any, ...]:
         """A result holds a session, which cannot go to another process."""
         return GateError, (str(self), None)
+
+
+def syntax_fault(error: Exception) -> str:
+    """Why a config or contract could not be parsed, on one line."""
+    if any(isinstance(own, UnicodeDecodeError) for own in (error, error.__context__)):
+        return "it is in another encoding; save it as UTF-8"
+    return " ".join(str(error).split())

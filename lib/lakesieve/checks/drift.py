@@ -28,6 +28,7 @@ from lakesieve.stages.kinds import (
     message_of,
 )
 from lakesieve.stages.workspace import Workspace
+from lakesieve.storage.places import place_of
 
 if TYPE_CHECKING:
     from lakesieve.profiles.comparison import Feature
@@ -59,7 +60,7 @@ class Drift(Check, FitStage):
     def fitted(self, read: SideReader, workspace: Workspace) -> Stage:
         if not self.baseline:
             return Profiling(self.slices, None)
-        run = Path(self.baseline).expanduser().resolve()
+        run = place_of(self.baseline).resolve()
         if (run / SUMMARY).is_file() and run.parent.name == "runs":
             if workspace.redaction not in (
                 None,
@@ -77,7 +78,7 @@ class Drift(Check, FitStage):
         sliced = {key.partition("=")[0] for key in own}
         if lacking := [name for name in self.slices if folded(name) not in sliced]:
             raise InputError(f"the baseline {self.baseline} is not sliced by {lacking[0]!r}")
-        (file := workspace.folder()).write_text(profile.dumps(own), encoding="utf-8")
+        (file := workspace.folder()).write_bytes(profile.dumps(own).encode())
         return Profiling(self.slices, file)
 
     def judge(self, evidence: Evidence) -> Outcome:

@@ -3,7 +3,6 @@
 import math
 import sys
 import threading
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -28,11 +27,12 @@ def exporter(
 ) -> None:
     """Serve the metrics of Delta tables and lakes to Prometheus, until stopped."""
     from lakesieve.monitor.exporter import Watcher, serve
+    from lakesieve.storage.places import place_of
 
     if not (table or lake):
         raise InputError("give --table NAME=PATH or --lake NAME=PATH")
     tables, lakes = (
-        {n: _folder(path) for n, path in _by_name(own).items()} for own in (table, lake)
+        {n: place_of(path) for n, path in _by_name(own).items()} for own in (table, lake)
     )
     limits = {name: _seconds(text) for name, text in _by_name(stale_after).items()}
     server = serve(Watcher(tables, lakes, limits), host, port)
@@ -49,12 +49,6 @@ def _by_name(pairs: Pairs) -> dict[str, str]:
             )
         found[name] = value
     return found
-
-
-def _folder(path: str) -> Path:
-    if "://" in path:
-        raise InputError(f"{path}: a table must be on a local or mounted file system")
-    return Path(path).expanduser().absolute()
 
 
 def _seconds(text: str) -> float:

@@ -22,6 +22,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Under spark-submit, each import would first search every jar.
     sys.path[:] = [entry for entry in sys.path if not entry.endswith(".jar")]
+    # Tasks already use every core, and idle BLAS threads would spin beside them.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     status = status_of(arguments)
     # Otherwise the interpreter spends a third of a second collecting on its way out.
     gc.freeze()

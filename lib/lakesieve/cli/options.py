@@ -21,7 +21,7 @@ REQUIRED = {
         list[str],
         Argument(metavar="SOURCE...", help="Files, folders, globs, Delta tables or lakes."),
     ],
-    "out": Annotated[str, Option(metavar="LAKE", help="The lake's folder.")],
+    "out": Annotated[str, Option(metavar="LAKE", help="The lake's folder, or s3://BUCKET/FOLDER.")],
 }
 READING = {
     "config": _value(Path, "FILE", "YAML settings; flags win."),
@@ -36,6 +36,7 @@ RUNNING = {
     "replace": _switch("--replace", "Replace rows of other sources."),
     "engine": _value(Literal["embedded", "spark"], None, "Where to compute."),
     "remote": _value(str, "URL", "A Spark Connect server."),
+    "catalog_schema": _value(str, "NAME", "On Spark, name the lake's tables in this schema."),
     "push": _value(str, "URL", "A Pushgateway to send the run's metrics to."),
     "json": _switch("--json", "Print only the summary, as JSON."),
 }

@@ -2,14 +2,16 @@
 
 import json
 import sys
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lakesieve.storage.places import Place
 
 Lines = list[tuple[str, int | None]]
 ACTIONS = {"drop": "removed", "edit": "edited", "review": "marked for review"}
 
 
-def show(summary: dict[str, Any], lake: Path, as_json: bool) -> None:
+def show(summary: dict[str, Any], lake: "Place", as_json: bool) -> None:
     for message in summary["messages"]:
         print(
             f"{'failed' if summary['verdict'] == 'fail' else 'warning'}: {message}", file=sys.stderr
@@ -20,7 +22,7 @@ def show(summary: dict[str, Any], lake: Path, as_json: bool) -> None:
     print(json.dumps(summary, indent=2) if as_json else table(summary, lake))
 
 
-def table(summary: dict[str, Any], lake: Path) -> str:
+def table(summary: dict[str, Any], lake: "Place") -> str:
     lines = _row_counts(summary) + _check_counts(summary["checks"])
     width = max(26, *(len(name) for name, count in lines if count is not None))
     counts = [

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from lakesieve.contracts.rules import ContractError, Place
-from lakesieve.errors import InputError
+from lakesieve.errors import InputError, syntax_fault
 
 MAX_BYTES, MAX_VALUES, MAX_DEPTH = 4 << 20, 500_000, 60
 
@@ -48,9 +48,7 @@ def read(path: Path) -> tuple[Any, bytes]:
     except OSError as error:
         raise InputError(f"cannot read the contract {path}: {error.strerror}") from None
     except (ValueError, yaml.YAMLError, RecursionError) as error:
-        raise InputError(
-            f"cannot read the contract {path}: {' '.join(str(error).split())}"
-        ) from None
+        raise InputError(f"cannot read the contract {path}: {syntax_fault(error)}") from None
 
 
 def parsed(text: str | bytes) -> Any:

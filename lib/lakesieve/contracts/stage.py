@@ -117,7 +117,7 @@ class Enforcement(RowStage, Sketching):
             (key, names, contract.rules[key.rule].action)
             for key, names in zip(contract.keys, self._keys, strict=True)
         ]
-        found = [workspace.stash(table_rules.repeats(rows, *key)) for key in keys]
+        found = [workspace.stash(table_rules.repeats(rows, workspace, *key)) for key in keys]
         for key, own in zip(keys, found, strict=True):
             others = [other.frame for other in found if other.rows and other is not own]
             if not (own.rows and others):
@@ -128,7 +128,9 @@ class Enforcement(RowStage, Sketching):
             )
             marked = workspace.engine.attach(rows, gone.withColumn("gone", F.lit(True)))
             yield table_rules.repeats(
-                marked.withColumn("_doomed", F.col("_doomed") | F.col("gone").isNotNull()), *key
+                marked.withColumn("_doomed", F.col("_doomed") | F.col("gone").isNotNull()),
+                workspace,
+                *key,
             )
 
     def match(self, rows: DataFrame, workspace: Workspace) -> Matched:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -22,6 +21,7 @@ from lakesieve.records.layouts import folded
 from lakesieve.stages.kinds import MATCHES, Matched
 from lakesieve.stages.shards import Shards
 from lakesieve.stages.workspace import Workspace
+from lakesieve.storage.places import Place
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -75,7 +75,7 @@ def _field(checker: Checker, name: str) -> str:
 
 
 def _run(
-    checker: Checker, shards: Shards, names: list[str], folder: Path, keys: pa.Table
+    checker: Checker, shards: Shards, names: list[str], folder: Place, keys: pa.Table
 ) -> tuple[list[tuple[str, bool, str, bool]], list[str]]:
     own, frame = _frame(checker, shards, names, keys)
     writer, verdicts = parts.PartWriter(folder, MATCHES, False), []

@@ -12,9 +12,9 @@ from lakesieve.contracts.values import Records
 from lakesieve.kernels.buffers import as_numpy
 from lakesieve.kernels.digests import digests
 from lakesieve.kernels.jit import GOLDEN, Array, mixed
-from lakesieve.matching.ranking import sharing
 from lakesieve.records import cells, json_text
 from lakesieve.stages.kinds import marked
+from lakesieve.stages.workspace import Workspace
 
 
 def key_hashes(records: Records, key: Key) -> tuple[Array, Array]:
@@ -51,14 +51,16 @@ def _key_column(records: Records, path: tuple[str, ...]) -> pa.Array:
     return text
 
 
-def repeats(rows: DataFrame, key: Key, names: list[str], action: str | None) -> DataFrame:
+def repeats(
+    rows: DataFrame, workspace: Workspace, key: Key, names: list[str], action: str | None
+) -> DataFrame:
     """The rows whose key an earlier row has. One that another rule has `_doomed` comes last."""
     own = rows.where(F.col(names[0]).isNotNull()).select(
         "_row", "_id", "_place", "_published", "_doomed", *names
     )
     order = (F.desc("_published"), "_doomed", "_place")
     same = Window.partitionBy(*names).orderBy(*order, "_id")
-    led = sharing(own, *names).withColumns(
+    led = workspace.sharing(own, *names).withColumns(
         {
             "turn": F.row_number().over(same),
             "related_id": F.first("_id").over(same),

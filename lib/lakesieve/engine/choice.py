@@ -3,11 +3,11 @@
 import os
 import sys
 
-from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
-from lakesieve.engine import spark
+from lakesieve.engine import spark, spark_session
 from lakesieve.engine.base import CONNECT_MODE, Engine
+from lakesieve.engine.surroundings import active_context, is_databricks, is_submitted
 from lakesieve.errors import InputError
 
 
@@ -21,8 +21,8 @@ def open_engine(name: str | None, remote: str | None, session: SparkSession | No
         return spark.SparkEngine(session)
     if remote:
         return spark.SparkEngine(SparkSession.builder.remote(remote).create())
-    running = SparkContext._active_spark_context or spark.is_databricks()
-    if name == "embedded" or not (name or running or spark.is_submitted()):
+    running = active_context() or is_databricks()
+    if name == "embedded" or not (name or running or is_submitted()):
         from lakesieve.engine import embedded
 
         return embedded.shared()
@@ -30,7 +30,7 @@ def open_engine(name: str | None, remote: str | None, session: SparkSession | No
         os.environ.pop(CONNECT_MODE, None)
     if running:
         return spark.SparkEngine(SparkSession.builder.getOrCreate())
-    return spark.SparkEngine(spark.new_session(), owns_process=True)
+    return spark.SparkEngine(spark_session.new_session(), owns_process=True)
 
 
 def _embedded_if_started() -> Engine | None:

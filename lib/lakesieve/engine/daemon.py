@@ -8,13 +8,14 @@ import sys
 from importlib import import_module
 from importlib.machinery import PathFinder
 
-from lakesieve.collector import rarely_collecting
+from lakesieve.memory import keep_freed_memory, rarely_collecting
 
 if __name__ == "__main__":
     folders = [entry for entry in sys.path if not entry.endswith((".jar", ".zip"))]
     if PathFinder.find_spec("pyspark", folders):
         sys.path[:] = folders
         sys.path_importer_cache.clear()
+    keep_freed_memory()
     with rarely_collecting():
         for module in ("pandas", "lakesieve.jobs.api"):
             import_module(module)

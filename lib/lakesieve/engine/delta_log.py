@@ -1,10 +1,9 @@
 """Delta logs through `deltalake`, which needs no JVM."""
 
 import json
-import shutil
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -22,9 +21,12 @@ from deltalake import (
 from deltalake.exceptions import DeltaError
 from deltalake.transaction import AddAction, create_table_with_add_actions
 
-from lakesieve.engine.parts import Written, footer_rows, parquet_files
+from lakesieve.engine.parts import Part, Written
 from lakesieve.errors import InputError
 from lakesieve.records.columns import storable
+from lakesieve.storage import objects, places
+from lakesieve.storage.objects import ObjectPath
+from lakesieve.storage.places import Place
 
 APP_ID = "lakesieve"
 HARMLESS_FEATURES = {"appendOnly", "invariants", "timestampNtz", "deletionVectors", "variantType"}
@@ -32,7 +34,7 @@ HARMLESS_FEATURES = {"appendOnly", "invariants", "timestampNtz", "deletionVector
 
 @dataclass(frozen=True)
 class Commit:
-    table: Path
+    table: Place
     run_id: str
     overwrite: bool
     # Counts the table's commits by lakesieve. Unlike history, it survives the log's clean-up.
@@ -42,6 +44,7 @@ class Commit:
     facts: Mapping[str, Any] = field(default_factory=dict)
     # Whether the table is a user's own, whose columns and properties are not ours to change.
     is_foreign: bool = False
+    is_data: bool = False
 
     @property
     def properties(self) -> dict[str, str]:
@@ -58,27 +61,32 @@ class Commit:
         return CommitProperties({"userMetadata": self.note}, app_transactions=[transaction])
 
 
-def exists(table: Path) -> bool:
-    log = table / "_delta_log"
-    return any(log.glob("*.json")) or any(log.glob("*.parquet"))
+def exists(table: Place) -> bool:
+    return any(file.suffix in (".json", ".parquet") for file in (table / "_delta_log").glob("*"))
 
 
-def load(table: Path, version: int | None = None) -> DeltaTable:
+def _options(table: Place) -> dict[str, str]:
+    return objects.rust_options() if isinstance(table, ObjectPath) else {}
+
+
+def load(table: Place, version: int | None = None) -> DeltaTable:
     try:
-        return DeltaTable(table.as_uri(), version)
+        return DeltaTable(table.as_uri(), version, _options(table))
     except (DeltaError, OSError) as error:
         at = "" if version is None else f" at version {version}"
         cause = str(error).splitlines()[0]
         raise InputError(f"cannot read the Delta table {table}{at}: {cause}") from None
 
 
-def lost_file(table: Path, loaded: DeltaTable) -> str | None:
+def lost_file(table: Place, loaded: DeltaTable) -> str | None:
     """A file of that version that was vacuumed or deleted."""
     names = map(unquote, pa.table(loaded.get_add_actions())["path"].to_pylist())
-    return next((n for n in names if ":/" not in n and not (table / n).exists()), None)
+    own = [name for name in names if ":/" not in name]
+    found = places.each(lambda file: file.exists(), (table / name for name in own))
+    return next((name for name, is_there in zip(own, found, strict=True) if not is_there), None)
 
 
-def schema_of(table: Path) -> pa.Schema:
+def schema_of(table: Place) -> pa.Schema:
     if not exists(table):
         return pa.schema([])
     return pa.schema(
@@ -86,7 +94,7 @@ def schema_of(table: Path) -> pa.Schema:
     )
 
 
-def serial_of(table: Path, writer: str = APP_ID) -> int:
+def serial_of(table: Place, writer: str = APP_ID) -> int:
     return (load(table).transaction_version(writer) or 0) if exists(table) else 0
 
 
@@ -95,7 +103,7 @@ def row_count(loaded: DeltaTable) -> int:
     return int(pc.sum(pa.table(loaded.get_add_actions(flatten=True))["num_records"]).as_py() or 0)
 
 
-def accepts_files(table: Path) -> bool:
+def accepts_files(table: Place) -> bool:
     """Whether plain Parquet files can join the table as they are, with no rule left unchecked."""
     if not exists(table):
         return True
@@ -107,7 +115,7 @@ def accepts_files(table: Path) -> bool:
     return versioned and not (features or constrained or metadata.partition_columns)
 
 
-def run_folder(table: Path, run_id: str) -> Path:
+def run_folder(table: Place, run_id: str) -> Place:
     return table / f"run-{run_id}"
 
 
@@ -117,9 +125,9 @@ def commit_files(written: Written, commit: Commit) -> None:
         raise InputError(
             f"{commit.table} has constraints or Delta features that need --engine spark"
         )
-    commit.table.mkdir(exist_ok=True)
-    home = Path(shutil.move(written.folder, run_folder(commit.table, commit.run_id)))
-    actions = [_add_action(file) for file in parquet_files(home)]
+    (home := run_folder(commit.table, commit.run_id)).mkdir(parents=True)
+    places.each(lambda file: places.transfer(file, home / file.name), written.files)
+    actions = [_add_action(home, part) for part in written.parts]
     delta_schema = Schema.from_arrow(written.schema)
     if not exists(commit.table):
         create_table_with_add_actions(
@@ -127,6 +135,7 @@ def commit_files(written: Written, commit: Commit) -> None:
             delta_schema,
             actions,
             configuration=commit.properties,
+            storage_options=_options(commit.table),
             commit_properties=commit.marks,
         )
         return
@@ -145,7 +154,7 @@ def commit_files(written: Written, commit: Commit) -> None:
 
 def commit_copy(written: Written, commit: Commit) -> None:
     """Have `deltalake` write the rows anew, with the table's partitions, checks and statistics."""
-    files = (pq.ParquetFile(pa.OSFile(str(file))) for file in parquet_files(written.folder))
+    files = (pq.ParquetFile(places.reader(file)) for file in written.files)
     batches = (batch.cast(written.schema) for file in files for batch in file.iter_batches())
     rows = pa.RecordBatchReader.from_batches(written.schema, batches)
     mode: Any = "overwrite" if commit.overwrite else "append"
@@ -157,22 +166,29 @@ def commit_copy(written: Written, commit: Commit) -> None:
             rows,
             mode=mode,
             schema_mode=merging,
+            storage_options=_options(commit.table),
             commit_properties=commit.marks,
         )
     except DeltaError as error:
         raise InputError(f"{commit.table} refused the rows: {str(error).splitlines()[0]}") from None
 
 
-def _add_action(file: Path) -> AddAction:
-    status, rows = file.stat(), footer_rows(file)
-    path, modified = f"{file.parent.name}/{file.name}", int(status.st_mtime * 1000)
-    return AddAction(path, status.st_size, {}, modified, True, json.dumps({"numRecords": rows}))
+def _add_action(home: Place, part: Part) -> AddAction:
+    path, now = f"{home.name}/{part.name}", int(time.time() * 1000)
+    return AddAction(path, part.size, {}, now, True, json.dumps({"numRecords": part.rows}))
 
 
-def rows_of_run(table: Path, run_id: str) -> Any:
+def rows_of_run(table: Place, run_id: str) -> Any:
     """As an Arrow stream."""
     return load(table).scan(predicate=f"run_id = '{run_id.replace(chr(39), '')}'")
 
 
-def delete_run(table: Path, run_id: str) -> None:
+def delete_run(table: Place, run_id: str) -> None:
     load(table).delete(f"run_id = '{run_id}'")
+
+
+def remove_unfinished(table: Place) -> None:
+    """The files of a commit that was cut off before it got its name."""
+    for file in (table / "_delta_log").glob("*"):
+        if "#" in file.name or file.suffix == ".tmp":
+            file.unlink(missing_ok=True)

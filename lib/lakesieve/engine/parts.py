@@ -1,44 +1,50 @@
 """Files that tasks write themselves, sized in bytes where an engine would count rows."""
 
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lakesieve.kernels.buffers import as_numpy
+from lakesieve.storage import places
+from lakesieve.storage.places import Place
 
 Batches = Iterator[pa.RecordBatch]
 GROUP_BYTES = 8 << 20
 FILE_BYTES = 512 << 20
 
 
-class Written(NamedTuple):
-    """Parquet files on disk, with the row count that their footers give."""
-
-    folder: Path
-    schema: pa.Schema
+class Part(NamedTuple):
+    name: str
+    size: int
+    # By its footer.
     rows: int
 
 
-def parquet_files(folder: Path) -> list[Path]:
-    return sorted(folder.glob("part-*.parquet"))
+class Written(NamedTuple):
+    """Parquet files. Their folder may hold others too, from attempts that failed or came late."""
+
+    folder: Place
+    schema: pa.Schema
+    parts: list[Part]
+
+    @property
+    def rows(self) -> int:
+        return sum(part.rows for part in self.parts)
+
+    @property
+    def files(self) -> list[Place]:
+        return [self.folder / part.name for part in self.parts]
 
 
-def footer_rows(file: Path) -> int:
-    with pa.OSFile(str(file)) as source:
-        return int(pq.read_metadata(source).num_rows)
+def written(folder: Place, schema: pa.Schema, names: Iterable[str]) -> Written:
+    return Written(folder, schema, places.each(_part, (folder / name for name in sorted(names))))
 
 
-def written(folder: Path, schema: pa.Schema, only: Iterable[str] | None = None) -> Written:
-    """`only` names the files of the tasks that succeeded; the rest are from failed attempts."""
-    if only is not None:
-        for stray in set(parquet_files(folder)) - {folder / name for name in only}:
-            stray.unlink()
-    return Written(folder, schema, sum(map(footer_rows, parquet_files(folder))))
+def _part(file: Place) -> Part:
+    with places.reader(file) as source:
+        return Part(file.name, source.size(), pq.read_metadata(source).num_rows)
 
 
 def gathered(batches: Batches, size: int = GROUP_BYTES) -> Iterator[pa.Table]:
@@ -59,7 +65,7 @@ def gathered(batches: Batches, size: int = GROUP_BYTES) -> Iterator[pa.Table]:
 class PartWriter:
     """One task's Parquet files. Their names sort by `order`, and differ for each attempt."""
 
-    def __init__(self, folder: Path, schema: pa.Schema, compress: bool, order: int = 0) -> None:
+    def __init__(self, folder: Place, schema: pa.Schema, compress: bool, order: int = 0) -> None:
         self.folder, self.schema, self.compress, self.order = folder, schema, compress, order
         self.names: list[str] = []
         self._held: list[pa.Table] = []
@@ -90,7 +96,7 @@ class PartWriter:
     def _open_file(self) -> tuple[pa.NativeFile, pq.ParquetWriter]:
         name = f"part-{self.order:012}-{len(self.names):04}-{uuid.uuid4().hex[:12]}.parquet"
         self.names.append(name)
-        file = pa.OSFile(str(self.folder / name), "wb")
+        file = places.writer(self.folder / name)
         # Statistics would copy text into the footers.
         return file, pq.ParquetWriter(
             file,
@@ -109,33 +115,14 @@ class PartWriter:
             self._open = None
 
 
-def write_parts(folder: Path, schema: pa.Schema, compress: bool, batches: Batches) -> list[str]:
+def write_parts(folder: Place, schema: pa.Schema, compress: bool, batches: Batches) -> list[str]:
     writer = PartWriter(folder, schema, compress)
     for table in gathered(batches):
         writer.write(table)
     return writer.close()
 
 
-def spill(folder: Path, batches: Batches) -> list[tuple[int, str, int]]:
-    """Write batches of one `_task` each to a file. Returns each one's task, file and number."""
-    path = str(folder / f"{uuid.uuid4().hex}.arrow")
-    tasks: list[int] = []
-    writer = None
-    with pa.OSFile(path, "wb") as file:
-        for table in gathered(batches, 4 * GROUP_BYTES):
-            writer = writer or pa.ipc.new_file(file, table.schema)
-            keys = as_numpy(table["_task"])
-            order = np.argsort(keys, kind="stable")
-            whole = table.combine_chunks()
-            for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-                for batch in whole.take(rows).to_batches():
-                    writer.write_batch(batch)
-                    tasks.append(int(keys[rows[0]]))
-        if writer:
-            writer.close()
-    return [(task, path, number) for number, task in enumerate(tasks)]
-
-
-def on_spilled(kernel: Callable[[pa.Table], Any], places: list[tuple[str, int]]) -> Any:
-    readers = {path: pa.ipc.open_file(pa.memory_map(path)) for path in dict(places)}
-    return kernel(pa.Table.from_batches([readers[path].get_batch(n) for path, n in places]))
+def write_table(folder: Place, table: pa.Table, compress: bool) -> Written:
+    folder.mkdir()
+    names = write_parts(folder, table.schema, compress, iter(table.to_batches()))
+    return written(folder, table.schema, names)

@@ -1,18 +1,13 @@
 """Apache Spark with delta-spark: under spark-submit, on Databricks, or as a local session."""
 
-import os
 import re
-import shutil
-import sys
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from importlib.util import find_spec
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pyspark import SparkConf, SparkContext
-from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
 from lakesieve.engine import delta_log, parts
@@ -20,39 +15,26 @@ from lakesieve.engine.base import (
     ANSWERS,
     Answer,
     Engine,
+    Grouped,
+    GroupKernel,
     answered,
     answers,
     arrow_schema,
     bound,
+    quoted,
     spark_schema,
 )
 from lakesieve.engine.delta_log import Commit
 from lakesieve.engine.parts import Batches, Written
+from lakesieve.engine.spark_session import DELTA_PACKAGE
+from lakesieve.engine.surroundings import active_context, is_databricks, is_local
 from lakesieve.errors import InputError
+from lakesieve.storage.objects import ObjectPath
+from lakesieve.storage.places import Place
 
-DELTA_PACKAGE = "io.delta:delta-spark_4.1_2.13:4.4.1"
-JARS_VARIABLE = "LAKESIEVE_SPARK_JARS"
-DELTA = {
-    "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
-    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
-}
-PRIVATE = {
-    "spark.driver.host": "127.0.0.1",
-    "spark.driver.bindAddress": "127.0.0.1",
-    "spark.authenticate": "true",
-    "spark.ui.enabled": "false",
-}
-# Spark's defaults suit a cluster; on one machine each extra task is only overhead.
-LOCAL = {
-    "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
-    "spark.databricks.delta.snapshotPartitions": "1",
-    "spark.ui.showConsoleProgress": "false",
-    "spark.sql.execution.arrow.maxBytesPerBatch": str(16 << 20),
-    "spark.sql.parquet.columnarReaderBatchSize": "512",
-}
 TASKS_IN_PARTITION = 8
 COPIED_BYTES = 32 << 20
-KEYS_ON_DRIVER = 500_000
+KEYS_ON_DRIVER, KEYS_SETTING = 500_000, "spark.lakesieve.rowsJoinedOnDriver"
 # delta-spark writes such names only with column mapping, which `deltalake` cannot write to.
 NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 
@@ -61,17 +43,17 @@ class SparkEngine(Engine):
     name = "spark"
 
     def __init__(self, spark: SparkSession, owns_process: bool = False) -> None:
-        self.owns_process = owns_process
+        self.spark, self.owns_process = spark, owns_process
         # Spark Connect does not tell how many cores it has.
-        context = SparkContext._active_spark_context
-        self.is_local = bool(context and _is_local(str(context.master)))
+        context = None if self.is_connect else active_context()
+        self.is_local = bool(context and is_local(str(context.master)))
         super().__init__(spark, context.defaultParallelism if context else 16)
 
     @cached_property
     def has_delta(self) -> bool:
         return is_databricks() or "Delta" in (self.spark.conf.get("spark.sql.extensions", "") or "")
 
-    def read_delta(self, table: Path, version: int) -> DataFrame:
+    def read_delta(self, table: Place, version: int) -> DataFrame:
         if not self.has_delta:
             raise InputError(
                 f"reading {table} needs delta-spark: give spark-submit --packages {DELTA_PACKAGE}, "
@@ -83,21 +65,27 @@ class SparkEngine(Engine):
         """Spark takes a second or two for each join, however small. So, much as it broadcasts a
         small table, few keys are joined on the driver, and so are any number where that is the
         only machine. Text stays on the executors."""
-        if not self.owns_process or (rows > KEYS_ON_DRIVER and not self.is_local):
+        if not self.owns_process or rows >= self._keys_on_driver:
             return self
         from lakesieve.engine import embedded
 
         return embedded.shared()
 
+    @cached_property
+    def _keys_on_driver(self) -> float:
+        usual = "inf" if self.is_local else str(KEYS_ON_DRIVER)
+        given = self.spark.conf.get(KEYS_SETTING, usual) or usual
+        return float(given) if find_spec("pysail") else 0
+
     def run_groups(
         self,
-        frame: DataFrame,
+        rows: Grouped,
         groups: int,
         kernel: Callable[[pa.Table], Answer],
-        scratch: Path,
+        scratch: Place,
         workers: Engine,
     ) -> list[Answer]:
-        mapped = self.map_groups(frame, groups, partial(answered, kernel), ANSWERS, scratch)
+        mapped = self.map_groups(rows, groups, partial(answered, kernel), ANSWERS, scratch)
         return answers(mapped)
 
     def run_tasks(self, tasks: Sequence[Any], kernel: Callable[[Any], Answer]) -> list[Answer]:
@@ -111,50 +99,39 @@ class SparkEngine(Engine):
 
     def map_groups(
         self,
-        frame: DataFrame,
+        rows: Grouped,
         groups: int,
-        kernel: Callable[[pa.Table], Batches],
+        kernel: GroupKernel,
         schema: pa.Schema,
-        scratch: Path,
+        scratch: Place,
     ) -> DataFrame:
         def run(table: pa.Table) -> pa.Table:
             return pa.Table.from_batches([bound(batch, schema) for batch in kernel(table)], schema)
 
         # Left alone, Spark would merge partitions by their size, which says nothing of their work.
-        spread = frame.repartition(groups, "_task")
+        assert isinstance(rows, DataFrame)
+        spread = rows.repartition(groups, "_task")
         return spread.groupBy("_task").applyInArrow(run, spark_schema(schema))
 
     def attach(self, rows: DataFrame, small: DataFrame, key: str = "_row") -> DataFrame:
         return rows.join(small, key, "left")
 
-    def write(self, frame: DataFrame, folder: Path, compress: bool) -> Written:
-        frame.write.option("compression", "zstd" if compress else "none").parquet(str(folder))
-        return parts.written(folder, arrow_schema(frame))
+    def write(self, frame: DataFrame, folder: Place, compress: bool) -> Written:
+        writer = frame.write.option("compression", "zstd" if compress else "none")
+        writer.parquet(self.address(folder, as_glob=False))
+        names = (file.name for file in folder.glob("part-*.parquet"))
+        return parts.written(folder, arrow_schema(frame), names)
 
-    def address(self, path: Path, as_glob: bool) -> str:
-        return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", str(path)) if as_glob else str(path)
-
-    def read_catalog(self, name: str) -> tuple[DataFrame, int | None] | None:
-        if not self.spark.catalog.tableExists(name):
-            return None
-        try:
-            history = self.spark.sql(f"DESCRIBE HISTORY {name} LIMIT 1").collect()
-        except AnalysisException:
-            return self.spark.table(name), None
-        version = history[0]["version"]
-        return self.spark.read.option("versionAsOf", version).table(name), version
+    def address(self, path: Place, as_glob: bool) -> str:
+        """With its scheme, since a cluster's default file system may be HDFS."""
+        if is_databricks():
+            spelt = str(path)
+        else:
+            spelt = f"s3a://{path.address}" if isinstance(path, ObjectPath) else f"file:{path}"
+        return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", spelt) if as_glob else spelt
 
     def commit(self, written: Written, commit: Commit) -> None:
-        """delta-spark can only commit files that it writes itself, which means a copy."""
-        size = sum(file.stat().st_size for file in parts.parquet_files(written.folder))
-        avoid_copy = size > COPIED_BYTES or any(map(_needs_mapping, written.schema))
-        if commit.is_foreign:
-            without_spark = not self.has_delta
-        else:
-            without_spark = (avoid_copy or not self.has_delta) and delta_log.accepts_files(
-                commit.table
-            )
-        if without_spark:
+        if not self._commits(written, commit):
             super().commit(written, commit)
             return
         writer = self.read(written).write.format("delta")
@@ -162,68 +139,29 @@ class SparkEngine(Engine):
             userMetadata=commit.note, txnAppId=commit.writer, txnVersion=commit.serial
         )
         if not commit.is_foreign:
-            writer = writer.options(**{} if delta_log.exists(commit.table) else commit.properties)
+            properties = commit.properties | {"delta.enableDeletionVectors": "false"}
+            writer = writer.options(**{} if delta_log.exists(commit.table) else properties)
             writer = writer.option("overwriteSchema" if commit.overwrite else "mergeSchema", "true")
-        writer.mode("overwrite" if commit.overwrite else "append").save(str(commit.table))
+        writer = writer.mode("overwrite" if commit.overwrite else "append")
+        writer.save(self.address(commit.table, as_glob=False))
+
+    def _commits(self, written: Written, commit: Commit) -> bool:
+        """delta-spark can only commit files that it writes itself, which means a copy. But
+        `deltalake` commits with a hard link, which a Databricks volume does not have."""
+        if is_databricks() or commit.is_foreign or not self.has_delta:
+            return self.has_delta
+        is_small = sum(part.size for part in written.parts) <= COPIED_BYTES
+        is_worth_it = commit.is_data and is_small and not any(map(_needs_mapping, written.schema))
+        return is_worth_it or not delta_log.accepts_files(commit.table)
+
+    def delete_run(self, table: Place, run_id: str) -> None:
+        if not is_databricks():
+            super().delete_run(table, run_id)
+            return
+        name = quoted(self.address(table, as_glob=False))
+        self.spark.sql(f"DELETE FROM delta.{name} WHERE run_id = ?", [run_id]).collect()
 
 
 def _needs_mapping(field: pa.Field) -> bool:
     children = (field.type.field(at) for at in range(field.type.num_fields))
     return bool(NEEDS_MAPPING.search(field.name)) or any(map(_needs_mapping, children))
-
-
-def _is_local(master: str) -> bool:
-    return master.partition("[")[0] == "local"
-
-
-def is_databricks() -> bool:
-    return "DATABRICKS_RUNTIME_VERSION" in os.environ
-
-
-def is_submitted() -> bool:
-    return "PYSPARK_GATEWAY_PORT" in os.environ
-
-
-def new_session() -> SparkSession:
-    """A session with Delta. Whatever spark-submit was told is left alone."""
-    conf = _submitted_conf() if is_submitted() else _local_conf()
-    on_one_machine = _is_local(conf.get("spark.master", "local"))
-    for key, value in (PRIVATE | LOCAL if on_one_machine else {}).items():
-        conf.setIfMissing(key, value)
-    if on_one_machine:
-        conf.setIfMissing("spark.python.daemon.module", "lakesieve.engine.daemon")
-    conf.setIfMissing("spark.log.level", "ERROR")
-    return SparkSession.builder.config(conf=conf).getOrCreate()
-
-
-def _submitted_conf() -> SparkConf:
-    SparkContext._ensure_initialized()
-    assert SparkContext._jvm
-    loader = SparkContext._jvm.Thread.currentThread().getContextClassLoader()
-    conf = SparkConf()
-    # `--packages` offers each jar to Python too, where searching them slows every import and task.
-    offered = (conf.get("spark.submit.pyFiles") or "").split(",")
-    conf.set("spark.submit.pyFiles", ",".join(f for f in offered if not f.endswith(".jar")))
-    if loader.getResource("io/delta/sql/DeltaSparkSessionExtension.class"):
-        for key, value in DELTA.items():
-            conf.setIfMissing(key, value)
-    return conf
-
-
-def _local_conf() -> SparkConf:
-    if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
-        raise InputError("--engine spark needs Java 17 or later; the default engine needs none")
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    conf = SparkConf().setAppName("lakesieve").set("spark.driver.memory", "4g")
-    # The heavy work is in Python, so the JVM's slower, optimising compiler never pays back.
-    conf.set(
-        "spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"
-    )
-    return conf.setAll(list((DELTA | delta_jars()).items()))
-
-
-def delta_jars() -> dict[str, str]:
-    """From Maven Central, or from a folder where that cannot be reached."""
-    if folder := os.environ.get(JARS_VARIABLE):
-        return {"spark.jars": ",".join(map(str, sorted(Path(folder).resolve().glob("*.jar"))))}
-    return {"spark.jars.packages": DELTA_PACKAGE}

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import atexit
 import os
-import shutil
-import tempfile
 from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
@@ -16,6 +13,8 @@ from lakesieve.jobs.inputs import Source
 from lakesieve.jobs.job import Job
 from lakesieve.jobs.result import Result
 from lakesieve.jobs.runner import run_job
+from lakesieve.storage import temporary
+from lakesieve.storage.places import Place
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -40,6 +39,7 @@ class Options(TypedDict, total=False):
     replace: bool | None
     engine: Literal["embedded", "spark"] | None
     remote: str | None
+    catalog_schema: str | None
     threshold: float | None
     keep: Literal["earliest", "longest", "best"] | None
     keep_by: str | None
@@ -158,10 +158,11 @@ def gate(
     return run(definitions.gate(config, options), source, out, spark)
 
 
-def run(job: Job, source: Sources, out: Folder | None, spark: SparkSession | None) -> Result:
+def run(
+    job: Job, source: Sources, out: Folder | Place | None, spark: SparkSession | None
+) -> Result:
     if out is None:
-        out = tempfile.mkdtemp(prefix="lakesieve-")
-        atexit.register(shutil.rmtree, out, ignore_errors=True)
+        out = temporary.new_folder()
     try:
         result = run_job(job, definitions.listed(source), out, spark)
     except InputError as error:

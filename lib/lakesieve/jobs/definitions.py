@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -11,6 +10,7 @@ from lakesieve.errors import InputError
 from lakesieve.jobs.job import Job, Target
 from lakesieve.jobs.settings import Config, Settings, load
 from lakesieve.lake.folder import Lake, is_lake
+from lakesieve.storage.places import place_of
 
 Given = Mapping[str, Any]
 
@@ -45,8 +45,8 @@ def drift(config: Config, options: Given, out: str | os.PathLike[str] | None) ->
     if not ((baseline := own.drift.baseline) and own.drift.enabled):
         raise InputError("give --baseline REF, and leave drift.enabled on")
     # A baseline may be a lake, its `data` or one of its runs.
-    base = Path(baseline).expanduser().absolute()
-    lakes = filter(is_lake, [base, *base.parents[:2], *([Path(out).expanduser()] if out else [])])
+    base = place_of(baseline).resolve()
+    lakes = filter(is_lake, [base, *base.parents[:2], *([place_of(out)] if out else [])])
     is_redacted = any(run["redaction"] for lake in lakes for run in Lake(lake).summaries())
     checks = [*([own.redact] if is_redacted else []), own.validity, own.drift]
     return Job("drift", checks, own, audit=True, frames=frames, as_is=True, is_summary=True)

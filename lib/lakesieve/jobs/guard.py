@@ -6,17 +6,16 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
-from urllib.parse import unquote, urlsplit
 
 from pyspark.sql import DataFrame
 
-from lakesieve.engine import delta_log
+from lakesieve.engine import catalog, delta_log
 from lakesieve.errors import GateError, InputError
 from lakesieve.jobs import api, definitions
 from lakesieve.jobs.job import Target
-from lakesieve.jobs.locations import CATALOG_NAME
 from lakesieve.jobs.result import Result
 from lakesieve.jobs.settings import Config
+from lakesieve.storage.places import Place, place_of
 
 
 class Guard:
@@ -42,7 +41,7 @@ class Guard:
             raise InputError(f"the mode {mode!r} is not append or overwrite")
         path, lake = self._places(frame)
         # Delta skips a write whose number it has seen, so each lake counts for itself.
-        writer = f"lakesieve-{hashlib.sha256(os.fsencode(lake)).hexdigest()[:16]}"
+        writer = f"lakesieve-{hashlib.sha256(os.fsencode(str(lake))).hexdigest()[:16]}"
         return self._run(frame, Target(path, mode == "append", writer), lake)
 
     def batches(self, checkpoint: str | os.PathLike[str]) -> Callable[[DataFrame, int], None]:
@@ -50,43 +49,40 @@ class Guard:
         after a restart is skipped, and one that fails the contract stops the query."""
 
         def append(frame: DataFrame, number: int) -> None:
-            (path, lake), writer = self._places(frame), f"lakesieve-{_query_id(_local(checkpoint))}"
+            (path, lake), writer = (
+                self._places(frame),
+                f"lakesieve-{_query_id(place_of(checkpoint))}",
+            )
             if delta_log.serial_of(path, writer) <= number and not frame.isEmpty():
                 self._run(frame, Target(path, True, writer, number + 1), lake)
 
         return append
 
-    def _run(self, frame: DataFrame, target: Target, lake: Path) -> Result:
+    def _run(self, frame: DataFrame, target: Target, lake: Place) -> Result:
         result = api.run(definitions.gate(self.config, self.options, target), frame, lake, None)
         if result.summary["verdict"] == "fail":
             raise GateError("; ".join(result.summary["messages"]), result)
         return result
 
-    def _places(self, frame: DataFrame) -> tuple[Path, Path]:
+    def _places(self, frame: DataFrame) -> tuple[Place, Place]:
         place, spark = os.fspath(self.table), frame.sparkSession
         if (
             isinstance(self.table, str)
-            and CATALOG_NAME.fullmatch(place)
+            and catalog.NAME.fullmatch(place)
             and not Path(place).exists()
         ):
-            if not spark.catalog.tableExists(place):
+            if not (path := catalog.location(spark, place)):
                 raise InputError(f"there is no table {place}; for a new folder, write ./{place}")
-            place = spark.sql(f"DESCRIBE DETAIL {place}").collect()[0]["location"]
-        path = _local(place)
-        return path, Path(self.lake or f"{path}.gate").expanduser().resolve()
+        else:
+            path = place_of(place).resolve()
+        return path, place_of(self.lake or f"{path}.gate").resolve()
 
 
-def _local(place: str | os.PathLike[str]) -> Path:
-    if (text := os.fspath(place)).startswith("file:"):
-        text = unquote(urlsplit(text).path)
-    if "://" in text:
-        raise InputError(f"{text} has to be on a local or mounted file system")
-    return Path(text).expanduser().resolve()
-
-
-def _query_id(checkpoint: Path) -> str:
+def _query_id(checkpoint: Place) -> str:
     """A new checkpoint numbers its batches from zero again, and has a new id."""
     try:
         return str(json.loads((checkpoint / "metadata").read_bytes())["id"])
     except OSError as error:
-        raise InputError(f"{checkpoint} is not the query's checkpoint: {error.strerror}") from None
+        raise InputError(
+            f"{checkpoint} is not the query's checkpoint: {error.strerror or error}"
+        ) from None

@@ -4,7 +4,6 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from lakesieve.errors import InputError
-from lakesieve.matching.ranking import sharing
 from lakesieve.stages.workspace import Workspace
 
 
@@ -15,7 +14,7 @@ def with_unique_ids(rows: DataFrame, carried: bool, workspace: Workspace) -> Dat
     """
     same = Window.partitionBy("_id").orderBy("_place", "_row")
     new = rows.where(~F.col("_published"))
-    own = sharing(new.select("_row", "_id", "_place", "_unread"), "_id")
+    own = workspace.sharing(new.select("_row", "_id", "_place", "_unread"), "_id")
     numbered = own.withColumn("turn", F.row_number().over(same)).where(F.col("turn") > 1)
     repeats = workspace.stash(numbered)
     if not repeats.rows:

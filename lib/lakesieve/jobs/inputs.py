@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from pathlib import Path
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from lakesieve.engine import catalog
 from lakesieve.engine.base import Engine, arrow_schema
 from lakesieve.errors import InputError
 from lakesieve.jobs.locations import CatalogName, DeltaPath, Ignored, Location, locate, missing
@@ -18,16 +19,19 @@ from lakesieve.records.chunks import TableForm
 from lakesieve.records.options import Reading
 from lakesieve.records.readers import Reader, reader_of, table_form
 from lakesieve.records.schemas import SchemaPlan
+from lakesieve.storage.places import Place
 
 Source = str | os.PathLike[str] | DataFrame
 # Up to this many blocks, hashing them here is quicker than starting a job to do it.
 BLOCKS_ON_DRIVER = 128
+# Larger inputs get larger tasks, so that the driver has no more of them to keep track of.
+MOST_TASKS = 4096
 
 
 @dataclass
 class FileInput:
     reader: Reader
-    status: os.stat_result
+    stamp: files.Stamp
     hash: str = ""
     spans: Sequence[files.Span] = ()
 
@@ -38,14 +42,12 @@ class FileInput:
     def described(self) -> dict[str, Any]:
         return {
             "path": self.name,
-            "bytes": self.status.st_size,
+            "bytes": self.stamp.size,
             "hash": self.hash,
         } | self.reader.notes()
 
     def require_unchanged(self) -> None:
-        with files.naming_errors(path := self.reader.whole.path):
-            now = path.stat()
-        if (now.st_size, now.st_mtime_ns) != (self.status.st_size, self.status.st_mtime_ns):
+        if files.stamp(self.reader.whole.path) != self.stamp:
             raise InputError(f"{self.name} changed while it was being read")
 
 
@@ -94,7 +96,7 @@ class Inputs:
         return SchemaPlan.of(stated, kinds)
 
 
-def located(sources: Sequence[Source], out: Path) -> list[Location | DataFrame]:
+def located(sources: Sequence[Source], out: Place) -> list[Location | DataFrame]:
     found: list[Location | DataFrame] = []
     for source in sources:
         if not isinstance(source, str | os.PathLike | DataFrame):
@@ -120,16 +122,15 @@ def open_inputs(found: Iterable[Location | DataFrame], engine: Engine, options: 
 
 
 def _opened(
-    location: Path | DeltaPath | CatalogName, engine: Engine, options: Reading
+    location: Place | DeltaPath | CatalogName, engine: Engine, options: Reading
 ) -> FileInput | TableInput:
-    if isinstance(location, Path):
-        with files.naming_errors(location):
-            status = location.stat()
-        return FileInput(reader_of(location, options), status)
+    if isinstance(location, Place):
+        stamp = files.stamp(location)
+        return FileInput(reader_of(location, options), stamp)
     if isinstance(location, DeltaPath):
         frame = engine.read_delta(location.path, location.version)
         return table_input(str(location.path), location.version, frame, options)
-    if table := engine.read_catalog(location.name):
+    if table := catalog.read(engine, location.name, location.version):
         return table_input(location.name, table[1], table[0], options)
     raise missing(location.name)
 
@@ -143,22 +144,23 @@ def table_input(
 
 def survey(inputs: Inputs, engine: Engine) -> None:
     """Hash every file and count its lines, in parallel, and cut it into spans."""
-    starts = [files.blocks(file.status.st_size) for file in inputs.files]
-    blocks = [
-        (file.reader.whole.path, start)
-        for file, own in zip(inputs.files, starts, strict=True)
-        for start in own
+    blocks = sum(file.stamp.size for file in inputs.files) // files.BLOCK_BYTES
+    size = (blocks // max(MOST_TASKS, 4 * engine.slots) + 1) * files.BLOCK_BYTES
+    spans = [
+        [(file.reader.whole.path, start, size, file.reader.splits_by_line) for start in starts]
+        for file in inputs.files
+        for starts in [range(0, max(file.stamp.size, 1), size)]
     ]
-    if len(blocks) <= BLOCKS_ON_DRIVER:
+    if blocks <= BLOCKS_ON_DRIVER:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            surveyed = dict(pool.map(_survey, blocks))
+            surveyed = dict(pool.map(_survey, chain(*spans)))
     else:
-        surveyed = dict(engine.run_tasks(blocks, _survey))
-    results = map(surveyed.__getitem__, blocks)
-    for file, own in zip(inputs.files, starts, strict=True):
-        hashes, line_counts = zip(*(next(results) for _ in own), strict=True)
-        file.hash, file.spans = files.file_hash(list(hashes)), file.reader.spans(line_counts)
+        surveyed = dict(engine.run_tasks([*chain(*spans)], _survey))
+    for file, own in zip(inputs.files, spans, strict=True):
+        hashes, line_counts = zip(*map(surveyed.__getitem__, own), strict=True)
+        file.hash = files.file_hash(b"".join(hashes))
+        file.spans = file.reader.spans(size, line_counts)
 
 
-def _survey(block: tuple[Path, int]) -> tuple[tuple[Path, int], tuple[bytes, int]]:
-    return block, files.survey(*block)
+def _survey(span: tuple[Place, int, int, bool]) -> tuple[Any, tuple[bytes, int]]:
+    return span, files.survey(*span)

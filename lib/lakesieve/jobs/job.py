@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame
@@ -10,12 +9,13 @@ from pyspark.sql import DataFrame
 from lakesieve.jobs.settings import Settings
 from lakesieve.records.options import Reading
 from lakesieve.stages.kinds import Check, Scrubber, named_stages, scrubber_of
+from lakesieve.storage.places import Place
 
 
 class Target(NamedTuple):
     """A Delta table that takes the place of the lake's `data`."""
 
-    path: Path
+    path: Place
     append: bool
     # Who writes, and the number of the write; by default the writer's next.
     writer: str

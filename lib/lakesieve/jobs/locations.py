@@ -3,18 +3,21 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
-from lakesieve.engine import delta_log
+from lakesieve.engine import catalog, delta_log
 from lakesieve.errors import InputError
 from lakesieve.lake.folder import is_lake
 from lakesieve.lake.tables import DATA
-from lakesieve.records.files import FORMATS, format_of
+from lakesieve.records.files import FORMATS, format_of, naming_errors
+from lakesieve.storage.objects import ObjectPath
+from lakesieve.storage.places import Place, place_of
 
 VERSIONED = re.compile(r"(.+)@v(\d+)")
-CATALOG_NAME = re.compile(r"\w+(\.\w+){0,2}", re.ASCII)
 ABOUT_DATA = re.compile(
     r"(?i)(?:readme|licen[cs]e|notice|requirements)\.txt|(?:dataset_infos?|dataset_dict|state)\.json"
 )
@@ -23,44 +26,55 @@ KNOWN = f"{' '.join(FORMATS)}, also with .gz or .zst"
 
 @dataclass(frozen=True)
 class DeltaPath:
-    path: Path
+    path: Place
     version: int
 
 
 @dataclass(frozen=True)
 class CatalogName:
     name: str
+    version: int | None
 
 
 @dataclass(frozen=True)
 class Ignored:
     """A file in a folder or glob whose name does not say that it is data."""
 
-    path: Path
+    path: Place
 
 
-Location = Path | DeltaPath | CatalogName | Ignored
+Location = Place | DeltaPath | CatalogName | Ignored
 
 
-def locate(source: str | os.PathLike[str], out: Path) -> list[Location]:
-    text = os.path.expanduser(source)
-    if "://" in text:
-        raise InputError(f"{text}: a source must be on a local or mounted file system")
-    path = Path(text)
+def locate(source: str | os.PathLike[str], out: Place) -> list[Location]:
+    with naming_errors(path := place_of(source)):
+        return _located(os.fspath(source), path, out)
+
+
+def _located(text: str, path: Place, out: Place) -> list[Location]:
     if path.is_file():
         if not format_of(path):
             raise InputError(f"{path}: unknown file type; known are {KNOWN}")
         return [_absolute(path)]
     if text and path.is_dir():
         return _usable(text, list(_contents(path, out)))
-    if (versioned := VERSIONED.fullmatch(text)) and _is_table(Path(versioned[1])):
-        return [_table(Path(versioned[1]), int(versioned[2]))]
-    if matches := sorted(map(Path, glob.glob(text, recursive=True)), key=_natural):
-        outside = [match for match in matches if not match.resolve().is_relative_to(out)]
+    name, version = (own[1], int(own[2])) if (own := VERSIONED.fullmatch(text)) else (text, None)
+    if version is not None and _is_table(place_of(name)):
+        return [_table(place_of(name), version)]
+    if matches := sorted(_globbed(path) if text else (), key=_natural):
+        outside = [own for own in matches if out not in [own.resolve(), *own.resolve().parents]]
         return _usable(text, list(_matched(outside, out)))
-    if CATALOG_NAME.fullmatch(text) and not format_of(path):
-        return [CatalogName(text)]
+    if catalog.NAME.fullmatch(name) and not format_of(path):
+        return [CatalogName(name, version)]
     raise missing(text)
+
+
+def _globbed(pattern: Place) -> Iterable[Place]:
+    if not isinstance(pattern, ObjectPath):
+        return map(Path, glob.glob(str(pattern), recursive=True))
+    fixed = len([*takewhile(lambda part: part == glob.escape(part), pattern.parts)])
+    rest = pattern.parts[fixed:]
+    return pattern.parents[len(rest) - 1].glob("/".join(rest)) if fixed and rest else ()
 
 
 def missing(source: str) -> InputError:
@@ -73,14 +87,16 @@ def _usable(source: str, found: list[Location]) -> list[Location]:
     return found
 
 
-def _matched(paths: list[Path], out: Path) -> Iterator[Location]:
+def _matched(paths: list[Place], out: Place) -> Iterator[Location]:
     """A table that a glob reaches is read as a table; its files hold deleted rows too."""
+    is_table = cache(_is_table)
     for path in paths:
-        owner = next((p for p in reversed(_absolute(path).parents) if _is_table(p)), None)
+        above: Sequence[Place] = _absolute(path).parents
+        owner = next(filter(is_table, reversed(above)), None)
         yield from _contents(owner or path, out)
 
 
-def _contents(path: Path, out: Path) -> Iterator[Location]:
+def _contents(path: Place, out: Place) -> Iterator[Location]:
     if not path.is_dir():
         is_data = format_of(path) and not ABOUT_DATA.fullmatch(path.name)
         yield _absolute(path) if is_data else Ignored(_absolute(path))
@@ -97,11 +113,11 @@ def _contents(path: Path, out: Path) -> Iterator[Location]:
                 yield from _contents(child, out)
 
 
-def _is_table(path: Path) -> bool:
+def _is_table(path: Place) -> bool:
     return is_lake(path) or (path / "_delta_log").is_dir()
 
 
-def _table(path: Path, version: int | None = None) -> DeltaPath:
+def _table(path: Place, version: int | None = None) -> DeltaPath:
     table = (path / DATA.name if is_lake(path) else path).resolve()
     if not delta_log.exists(table):
         raise InputError(f"{path} has no published rows")
@@ -111,11 +127,11 @@ def _table(path: Path, version: int | None = None) -> DeltaPath:
     return DeltaPath(table, loaded.version())
 
 
-def _absolute(path: Path) -> Path:
+def _absolute(path: Place) -> Place:
     """A linked file keeps its own name, which tells its format."""
-    return path.parent.resolve() / path.name
+    return path if isinstance(path, ObjectPath) else path.parent.resolve() / path.name
 
 
-def _natural(path: Path) -> list[str]:
+def _natural(path: Place) -> list[str]:
     """So that part-2 comes before part-10."""
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in path.parts]

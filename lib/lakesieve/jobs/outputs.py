@@ -1,8 +1,6 @@
 """Writing a run's part of the tables that hold no text, ready to be committed."""
 
 from collections.abc import Mapping
-from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow as pa
 from pyspark.sql import functions as F
@@ -20,11 +18,6 @@ from lakesieve.lake.tables import (
 )
 from lakesieve.stages.kinds import Outcome
 from lakesieve.stages.workspace import Workspace
-
-
-class Place(NamedTuple):
-    folder: Path
-    schema: pa.Schema
 
 
 def write_tables(judged: Judged, run: Run, workspace: Workspace) -> dict[str, Written]:
@@ -58,12 +51,6 @@ def write_outcomes(
     found[METRICS.name], written = rows, {}
     for table in (table for table in BY_RUN if table.name in found):
         own = [row | {"run_id": run.id} for row in found[table.name]]
-        place = place_for(workspace, list(table.schema))
-        parts.write_parts(*place, True, iter([pa.RecordBatch.from_pylist(own, table.schema)]))
-        written[table.name] = parts.written(*place)
+        stored = pa.Table.from_pylist(own, table.schema)
+        written[table.name] = parts.write_table(workspace.folder(), stored, compress=True)
     return written
-
-
-def place_for(workspace: Workspace, fields: list[pa.Field]) -> Place:
-    (folder := workspace.folder()).mkdir()
-    return Place(folder, pa.schema(fields))

@@ -1,11 +1,9 @@
 """Running the fused pass over all sources."""
 
-import shutil
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 from pyspark.sql import DataFrame
@@ -22,6 +20,8 @@ from lakesieve.records.readers import Reader
 from lakesieve.records.runs import BATCH_ROWS
 from lakesieve.stages.shards import Shards
 from lakesieve.stages.workspace import Workspace
+from lakesieve.storage import places
+from lakesieve.storage.places import Place
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Intake:
 
     row_pass: RowPass
     workspace: Workspace
-    folder: Path
+    folder: Place
     reports: list[Report]
 
     @property
@@ -39,7 +39,7 @@ class Intake:
 
     def rows(self) -> DataFrame:
         files = [name for report in self.reports for name in report.files]
-        keys = parts.written(self.folder / "keys", self.row_pass.keys, only=files)
+        keys = parts.written(self.folder / "keys", self.row_pass.keys, files)
         return self.workspace.engine.read(keys)
 
     def read(self, inputs: Inputs) -> None:
@@ -54,7 +54,9 @@ class Intake:
                 number = max((report.task + 1 for report in own), default=number)
         if tasks:
             read = partial(_read_file, self.row_pass, self.folder)
-            self.reports += workspace.workers.run_tasks(tasks, read)
+            parses = any(file.reader.parses for file in inputs.files)
+            run = workspace.workers.run_python_tasks if parses else workspace.workers.run_tasks
+            self.reports += run(tasks, read)
         workspace.sources += [source.name or "dataframe" for source in inputs.sources]
         totals: Counter[str] = sum((report.totals for report in self.reports), Counter())
         attempts = {report.task: report.attempt for report in self.reports}
@@ -78,14 +80,17 @@ def read_rows(inputs: Inputs, row_pass: RowPass, workspace: Workspace) -> Intake
         for name in ("shards", "keys"):
             (intake.folder / name).mkdir(parents=True)
         workspace.sources = []
-        intake.read(inputs)
+        try:
+            intake.read(inputs)
+        finally:
+            # A file that was rewritten can look broken in any way, and this is then the cause.
+            for file in inputs.files:
+                file.require_unchanged()
         if not (misfits := set().union(*(report.misfits for report in intake.reports))):
             break
         workspace.announce("reading again, since later records have new fields or types")
         row_pass = replace(row_pass, plan=row_pass.plan.widened(misfits))
-        shutil.rmtree(intake.folder)
-    for file in inputs.files:
-        file.require_unchanged()
+        places.remove_tree(intake.folder)
     for report in sorted(intake.reports, key=lambda report: report.task):
         if report.without_id:
             raise InputError(
@@ -94,14 +99,14 @@ def read_rows(inputs: Inputs, row_pass: RowPass, workspace: Workspace) -> Intake
     return intake
 
 
-def _read_file(row_pass: RowPass, folder: Path, task: tuple[int, int, Reader, Span]) -> Report:
+def _read_file(row_pass: RowPass, folder: Place, task: tuple[int, int, Reader, Span]) -> Report:
     number, order, reader, span = task
     chunks = reader.chunks(span, row_pass.plan.schema)
     return row_pass.run(chunks, Origin(order, str(span.path), True), number, folder)
 
 
 def _read_table(
-    row_pass: RowPass, folder: Path, form: TableForm, origin: Origin, task: int, batches: Batches
+    row_pass: RowPass, folder: Place, form: TableForm, origin: Origin, task: int, batches: Batches
 ) -> Report | None:
     """Each batch has the source's columns and then the number of its partition."""
     tables = gathered(batches)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -19,16 +18,17 @@ from lakesieve.lake.tables import (
     SIGNALS,
     Table,
 )
+from lakesieve.storage.places import Place
 
 
 @dataclass(frozen=True)
 class Result:
     """The tables as this run left them, whatever later runs do."""
 
-    lake: Path
+    lake: Place
     summary: dict[str, Any] = field(repr=False)
     _engine: Engine = field(repr=False)
-    _versions: Mapping[str, tuple[Path, int]] = field(repr=False)
+    _versions: Mapping[str, tuple[Place, int]] = field(repr=False)
     _data_schema: pa.Schema = field(repr=False)
 
     @cached_property

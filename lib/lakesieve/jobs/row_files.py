@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import chain
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,13 +14,13 @@ from pyspark.sql import functions as F
 from lakesieve.engine import delta_log, parts
 from lakesieve.engine.parts import PartWriter, Written
 from lakesieve.errors import InputError
-from lakesieve.jobs.outputs import Place, place_for
 from lakesieve.kernels.buffers import as_numpy
 from lakesieve.lake.publish import Run
 from lakesieve.lake.tables import DATA, QUARANTINE, quarantine_names
 from lakesieve.records import cells
 from lakesieve.stages.shards import Shards
 from lakesieve.stages.workspace import Workspace
+from lakesieve.storage.places import Place
 
 
 @dataclass(frozen=True)
@@ -53,16 +54,28 @@ def write_rows(
 ) -> dict[str, Written]:
     source = columns.source(workspace.shards.schema)
     names = quarantine_names(source, delta_log.schema_of(run.lake.table(QUARANTINE)))
-    data = place_for(workspace, list(columns.of_data(workspace.shards.schema)))
-    quarantine = place_for(workspace, [*QUARANTINE.schema, *map(pa.Field.with_name, source, names)])
+    data = _Output.of(workspace, list(columns.of_data(workspace.shards.schema)))
+    quarantine = _Output.of(
+        workspace, [*QUARANTINE.schema, *map(pa.Field.with_name, source, names)]
+    )
     values = [f"_added_{at}" for at in range(len(columns.added))]
     own = rows.where(~F.col("_published")).select("_row", "_id", "_reason", *values)
     writer = _Writer(workspace.shards, columns, run.id, data, quarantine)
-    files = list(chain(*workspace.run_groups(*workspace.by_shard(own), writer.write)))
+    files = workspace.run_groups(*workspace.by_shard(own), writer.write)
     return {
-        DATA.name: parts.written(*data, only=files),
-        QUARANTINE.name: parts.written(*quarantine, only=files),
+        DATA.name: parts.written(*data, chain(*(kept for kept, _ in files))),
+        QUARANTINE.name: parts.written(*quarantine, chain(*(removed for _, removed in files))),
     }
+
+
+class _Output(NamedTuple):
+    folder: Place
+    schema: pa.Schema
+
+    @classmethod
+    def of(cls, workspace: Workspace, fields: list[pa.Field]) -> "_Output":
+        (folder := workspace.folder()).mkdir()
+        return cls(folder, pa.schema(fields))
 
 
 @dataclass(frozen=True)
@@ -70,12 +83,12 @@ class _Writer:
     shards: Shards
     columns: Columns
     run_id: str
-    data: Place
-    quarantine: Place
+    data: _Output
+    quarantine: _Output
 
-    def write(self, keys: pa.Table) -> list[str]:
+    def write(self, keys: pa.Table) -> tuple[list[str], list[str]]:
         order = keys["_task"][0].as_py()
-        kept, removed = (PartWriter(*place, True, order) for place in (self.data, self.quarantine))
+        kept, removed = (PartWriter(*own, True, order) for own in (self.data, self.quarantine))
         standing = keys["_reason"].is_null()
         for own, rows in self.shards.fetch(keys.filter(standing)):
             kept.write(self._kept(own, rows))
@@ -84,7 +97,7 @@ class _Writer:
             lead = [pa.repeat(self.run_id, len(own)), own["_id"], rows["_source"], own["_reason"]]
             rest = rows.select(["_raw", "_shape", *source]).columns
             removed.write(pa.record_batch([*lead, *rest], schema=self.quarantine.schema))
-        return kept.close() + removed.close()
+        return kept.close(), removed.close()
 
     def _kept(self, keys: pa.RecordBatch, rows: pa.RecordBatch) -> pa.RecordBatch:
         found = dict(zip(rows.schema.names, rows.columns, strict=True)) | {"_id": keys["_id"]}

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +35,7 @@ from lakesieve.stages.kinds import (
 )
 from lakesieve.stages.rows import Rows
 from lakesieve.stages.shards import TASK_SHIFT, ShardWriter
+from lakesieve.storage.places import Place
 
 FINDINGS = pa.list_(pa.struct(dict.fromkeys(["check", "reason", "action", "detail"], pa.string())))
 KEYS = {
@@ -103,7 +103,7 @@ class RowPass:
         matching = (stage for _, stage in self.stages if isinstance(stage, MatchStage))
         return [name for stage in matching for name in stage.added_columns()]
 
-    def run(self, chunks: Iterable[Chunk], origin: Origin, task: int, folder: Path) -> Report:
+    def run(self, chunks: Iterable[Chunk], origin: Origin, task: int, folder: Place) -> Report:
         shards = ShardWriter(folder / "shards", task, self.keeps_text)
         keys = PartWriter(folder / "keys", self.keys, compress=False, order=task)
         report = Report(task, shards.attempt)

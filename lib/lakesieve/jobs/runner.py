@@ -2,16 +2,15 @@
 
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from lakesieve.collector import rarely_collecting
-from lakesieve.engine import delta_log
+from lakesieve.engine import catalog, delta_log
 from lakesieve.engine.choice import open_engine
 from lakesieve.engine.delta_log import Commit
 from lakesieve.engine.parts import Written
@@ -30,16 +29,19 @@ from lakesieve.jobs.row_pass import RowPass
 from lakesieve.lake import publish
 from lakesieve.lake.folder import Lake
 from lakesieve.lake.tables import DATA, FORMAT_VERSION, SKETCHES, TABLES
+from lakesieve.memory import rarely_collecting
 from lakesieve.records import columns
 from lakesieve.stages.kinds import FitStage, named_stages
 from lakesieve.stages.workspace import Workspace
+from lakesieve.storage import places
+from lakesieve.storage.places import Place
 
 
 @rarely_collecting()
 def run_job(
     job: Job,
     sources: Sequence[Source],
-    out: str | os.PathLike[str],
+    out: str | os.PathLike[str] | Place,
     spark: SparkSession | None = None,
 ) -> Result:
     if not sources:
@@ -51,7 +53,10 @@ def run_job(
     engine = open_engine(job.settings.engine, job.settings.remote, spark)
     with engine.running(), progress(engine.tasks_done) as announce:
         inputs = open_inputs(found, engine, job.options)
-        with publish.begin(lake) as run:
+        if named := job.settings.catalog_schema:
+            catalog.require_free(engine, named, {own.name: lake.table(own) for own in TABLES})
+        announce("waiting for the lake")
+        with publish.begin(lake, engine) as run:
             admission.require_same_redaction(lake, job)
             held_sources = admission.sources_after(lake, inputs, job)
             workspace = Workspace(engine, run.scratch, job.options, announce)
@@ -85,9 +90,12 @@ def run_job(
             }
             announce("publishing")
             replaced = [SKETCHES] * (not history.is_sketched)
-            publish.publish(run, engine, written, report, commit, replaced)
+            publish.publish(run, written, report, commit, replaced)
             schema = written[DATA.name].schema if DATA.name in written else DATA.schema
-            return Result(lake.path, report, engine, _versions(lake, commit.table), schema)
+            versions = _versions(lake, commit.table)
+            if named:
+                catalog.register(engine, named, {name: own for name, (own, _) in versions.items()})
+            return Result(lake.path, report, engine, versions, schema)
 
 
 def _data_commit(job: Job, run: publish.Run, history: History, checks: dict[str, Any]) -> Commit:
@@ -141,7 +149,7 @@ def _execute(
     stored = schemas.columns_of(job, inputs, intake, history)
     if appends:
         history.recall(intake, inputs.carries_ids)
-    with workspace.engine.running():
+    with workspace.engine.running(), ThreadPoolExecutor(1) as aside:
         workspace.announce("numbering rows")
         rows = intake.rows()
         if not job.is_summary:
@@ -153,6 +161,7 @@ def _execute(
 
         workspace.announce("writing")
         written = {} if job.audit else write_rows(judged.rows, stored, run, workspace)
+        aside.submit(places.remove_tree, workspace.shards.folder)
         counts = summary.account(intake.input_rows, present, written)
         outcomes = judged.outcomes(job, counts)
         verdict = summary.verdict(counts, outcomes, appends, job.audit)
@@ -169,6 +178,6 @@ def _execute(
     }
 
 
-def _versions(lake: Lake, data: Path) -> dict[str, tuple[Path, int]]:
+def _versions(lake: Lake, data: Place) -> dict[str, tuple[Place, int]]:
     paths = {table.name: lake.table(table) for table in TABLES} | {DATA.name: data}
     return {n: (p, delta_log.load(p).version()) for n, p in paths.items() if delta_log.exists(p)}

@@ -1,5 +1,6 @@
 """Every setting of a run, from a YAML file and from flags or arguments, which win."""
 
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -27,7 +28,7 @@ from lakesieve.checks.safety import Safety
 from lakesieve.checks.signals import Signals
 from lakesieve.checks.split import Split
 from lakesieve.checks.validity import Validity
-from lakesieve.errors import InputError
+from lakesieve.errors import InputError, syntax_fault
 from lakesieve.records.options import Reading
 from lakesieve.stages.kinds import Check
 
@@ -55,6 +56,11 @@ class Settings(Reading):
         None, description="`embedded` or `spark`. By default, Spark only where it already runs."
     )
     remote: str | None = Field(None, description="The URL of a Spark Connect server to run on.")
+    catalog_schema: str | None = Field(
+        None,
+        pattern=r"^\w+(?:\.\w+)?$",
+        description="A schema in Spark's catalog, in which the lake's tables get their names.",
+    )
     push: str | None = Field(
         None,
         pattern=r"^https?://[^/@]+(?:/.*)?$",
@@ -135,11 +141,13 @@ def load(config: Config, flags: Mapping[str, Any]) -> Settings:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        values = yaml.safe_load(path.read_bytes())
+        raw = path.read_bytes()
+        # YAML has no place for the tabs that may indent JSON.
+        values = json.loads(raw) if path.suffix.lower() == ".json" else yaml.safe_load(raw)
     except OSError as error:
         raise InputError(f"cannot read the config {path}: {error.strerror}") from None
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid YAML: {syntax_fault(error)}") from None
     if not isinstance(values, dict | None):
         raise InputError(f"{path} must hold `name: value` lines")
     return values or {}

@@ -1,6 +1,5 @@
 """Reading sources to suggest a contract for them."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 from pathlib import Path
@@ -19,6 +18,7 @@ from lakesieve.jobs.reading import read_rows
 from lakesieve.jobs.row_pass import RowPass
 from lakesieve.stages.shards import Shards
 from lakesieve.stages.workspace import Workspace
+from lakesieve.storage import temporary
 
 
 class _Dumper(yaml.SafeDumper):
@@ -35,9 +35,10 @@ _Dumper.add_representer(str, _Dumper.represent_str)
 
 def suggested(sources: Sequence[str], flags: Mapping[str, Any]) -> str:
     options, engine = settings.load(None, flags).unconverted(), open_engine(None, None, None)
-    with engine.running(), tempfile.TemporaryDirectory(prefix="lakesieve-") as scratch:
-        workspace = Workspace(engine, Path(scratch), options, lambda _: None)
-        inputs = open_inputs(located(sources, Path(scratch)), engine, options)
+    scratch = temporary.new_folder()
+    with engine.running():
+        workspace = Workspace(engine, scratch, options, lambda _: None)
+        inputs = open_inputs(located(sources, scratch), engine, options)
         intake = read_rows(inputs, RowPass(inputs.schema_plan(), options, []), workspace)
         with workspace.engine.running():
             rows = intake.rows()

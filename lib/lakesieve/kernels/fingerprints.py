@@ -51,6 +51,20 @@ def fact_hashes(tokens: Tokens, segments: Segments, wanted: Array) -> Array:
     return hashes
 
 
+def combined(hashes: Array) -> Array:
+    """One signed number for each row of hashes."""
+    return _combined(frozen(hashes.astype(np.uint64, copy=False))).view(np.int64)
+
+
+@kernel
+def _combined(hashes: Array) -> Array:
+    totals = np.zeros(len(hashes), np.uint64)
+    for row in range(len(hashes)):
+        for value in hashes[row]:
+            totals[row] = mix(totals[row] + value + U(1))
+    return totals
+
+
 @cache
 def _fact_words() -> tuple[Array, Array]:
     words, facts = np.zeros(SLOTS, np.uint64), np.full(SLOTS, -1, np.int8)

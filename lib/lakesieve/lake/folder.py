@@ -1,95 +1,101 @@
 """A lake's folder: what marks it as one, who may write to it, and what it holds."""
 
-import fcntl
 import json
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from lakesieve.engine import delta_log
+from lakesieve.engine.surroundings import is_databricks
 from lakesieve.errors import InputError
+from lakesieve.lake import locks
 from lakesieve.lake.tables import DATA, FORMAT_VERSION, Table
+from lakesieve.storage.objects import ObjectPath
+from lakesieve.storage.places import Place, place_of
 
 MARKER = "lakesieve.json"
 SUMMARY = "summary.json"
+# deltalake cannot address such a folder, nor Sail such a key.
+UNUSABLE, UNUSABLE_IN_S3 = re.compile(r"[\[\]|^\\]"), re.compile(r"[^\w./=+-]", re.ASCII)
 
 
-def is_lake(path: Path) -> bool:
+def is_lake(path: Place) -> bool:
     return (path / MARKER).is_file()
 
 
 @dataclass(frozen=True)
 class Lake:
-    path: Path
+    path: Place
 
     @classmethod
-    def at(cls, place: str | os.PathLike[str]) -> "Lake":
+    def at(cls, place: str | os.PathLike[str] | ObjectPath) -> "Lake":
         """A lake, or a place where one may be made. Nothing is written yet."""
-        if "://" in str(place):
-            raise InputError(f"{place}: a lake must be a folder on a local or mounted file system")
-        path = Path(place).expanduser().resolve()
-        if path.exists() and not is_lake(path) and (not path.is_dir() or any(path.iterdir())):
-            raise InputError(f"{path} exists and is not a lake: give --out a new or empty folder")
-        # deltalake cannot address such a folder.
-        if unusable := set(str(path)) & set("[]|^\\"):
-            raise InputError(f"{path}: a lake's path cannot contain {min(unusable)!r}")
+        path = place_of(place).resolve()
+        odd = UNUSABLE_IN_S3 if isinstance(path, ObjectPath) else UNUSABLE
+        if unusable := odd.search("/".join(path.parts)):
+            raise InputError(f"{path}: a lake's path cannot contain {unusable[0]!r}")
+        with _naming_errors(path):
+            is_other = path.is_file() or not all(map(locks.is_lease_file, path.glob("*")))
+            if is_other and not is_lake(path):
+                raise InputError(
+                    f"{path} exists and is not a lake: give --out a new or empty folder"
+                )
         return cls(path)
 
-    def table(self, table: Table) -> Path:
+    def table(self, table: Table) -> Place:
         return self.path / table.name
 
     @property
-    def runs(self) -> Path:
+    def runs(self) -> Place:
         return self.path / "runs"
 
     @property
-    def pending(self) -> Path:
+    def pending(self) -> Place:
         return self.path / "pending"
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Be the only writer. The system lets go of the lock however this process ends."""
-        existed = self.path.exists()
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            marker = (self.path / MARKER).open("a+")
-        except OSError as error:
-            raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
-        with marker:
-            self._claim(marker)
-            try:
-                yield
-            finally:
-                # A first run that was refused leaves nothing behind.
-                if os.listdir(self.path) == [MARKER]:
-                    (self.path / MARKER).unlink()
-                    if not existed:
-                        self.path.rmdir()
+    def locked(self) -> Iterator[locks.Confirm]:
+        """Be the only writer."""
+        marker = self.path / MARKER
+        with ExitStack() as held:
+            with _naming_errors(self.path):
+                if isinstance(self.path, Path) and not self.path.exists():
+                    self.path.mkdir(parents=True, exist_ok=True)
+                    held.callback(_remove_if_empty, self.path)
+                # On a Databricks volume, a file lock would hold for one machine only.
+                if isinstance(marker, ObjectPath) or is_databricks():
+                    confirm = held.enter_context(locks.lease(self.path))
+                else:
+                    confirm = held.enter_context(locks.file_lock(marker))
+                held.callback(self._unmark_if_empty)
+                self._mark()
+            yield confirm
 
-    def _claim(self, marker: IO[str]) -> None:
-        try:
-            fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            held = os.fstat(marker.fileno()).st_nlink > 0
-        except BlockingIOError:
-            held = False
-        if not held:
-            raise InputError(f"another run is writing to {self.path}")
-        marker.seek(0)
-        if not (text := marker.read()):
-            print(json.dumps({"format_version": FORMAT_VERSION}), file=marker, flush=True)
+    def _mark(self) -> None:
+        marker = self.path / MARKER
+        if not (text := marker.is_file() and marker.read_bytes()):
+            marker.write_bytes(json.dumps({"format_version": FORMAT_VERSION}).encode() + b"\n")
         elif json.loads(text)["format_version"] > FORMAT_VERSION:
             raise InputError(f"{self.path} was written by a newer lakesieve: upgrade this one")
 
+    def _unmark_if_empty(self) -> None:
+        """A first run that was refused leaves nothing behind."""
+        with suppress(OSError):
+            if all(own.name == MARKER or locks.is_lease_file(own) for own in self.path.glob("*")):
+                (self.path / MARKER).unlink()
+
     def summaries(self) -> Iterator[dict[str, Any]]:
         """The newest first."""
-        files = sorted(self.runs.glob(f"*/{SUMMARY}"), reverse=True)
-        return (json.loads(file.read_bytes()) for file in files)
+        names = sorted((run.name for run in self.runs.glob("*")), reverse=True)
+        files = (self.runs / name / SUMMARY for name in names)
+        return (json.loads(file.read_bytes()) for file in files if file.is_file())
 
-    def last_published(self, target: Path | None = None) -> dict[str, Any] | None:
+    def last_published(self, target: Place | None = None) -> dict[str, Any] | None:
         """The summary of the last run that wrote `data`, or another table in its place."""
         serial = delta_log.serial_of(self.table(DATA))
         for summary in (own for own in self.summaries() if own["published"]):
@@ -105,3 +111,16 @@ class Lake:
         commits = delta_log.load(self.table(DATA)).history()
         later = takewhile(lambda commit: run_id not in commit.get("userMetadata", ""), commits)
         return {commit.get("operation", "") for commit in later}
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+@contextmanager
+def _naming_errors(path: Place) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write to {path}: {error.strerror or error}") from None

@@ -1,17 +1,15 @@
 """Publishing a run whole or not at all, and finishing or undoing one that was cut off.
 
 A run works in `pending/RUN_ID`. It stages its summary there, appends to the per-run tables, and
-commits `data`: that is the commit point. Moving the folder to `runs/` ends it, and is the commit
+commits `data`: that is the commit point. Moving the summary to `runs/` ends it, and is the commit
 point of a run that publishes no data.
 """
 
 import json
-import os
 import secrets
-import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -21,81 +19,94 @@ from lakesieve.engine.base import Engine
 from lakesieve.engine.delta_log import Commit
 from lakesieve.engine.parts import Written
 from lakesieve.lake.folder import SUMMARY, Lake
+from lakesieve.lake.locks import Confirm
 from lakesieve.lake.tables import BY_RUN, DATA, TABLES, Table
+from lakesieve.storage import places, temporary
+from lakesieve.storage.places import Place
 
 
 @dataclass(frozen=True)
 class Run:
     lake: Lake
     id: str
+    engine: Engine
+    confirm: Confirm
+    # Where the lake is in S3 and all tasks run here, scratch need not make the trip.
+    local_scratch: Path | None = None
 
     @property
-    def folder(self) -> Path:
+    def folder(self) -> Place:
         return self.lake.pending / self.id
 
     @property
-    def scratch(self) -> Path:
-        return self.folder / "scratch"
+    def scratch(self) -> Place:
+        return self.local_scratch or self.folder / "scratch"
 
     def next_commit(self, table: Table, overwrite: bool = False) -> Commit:
         path = self.lake.table(table)
-        return Commit(path, self.id, overwrite, delta_log.serial_of(path) + 1)
+        serial = delta_log.serial_of(path) + 1
+        return Commit(path, self.id, overwrite, serial, is_data=table == DATA)
 
 
 @contextmanager
-def begin(lake: Lake) -> Iterator[Run]:
-    """Hold the lake for one run. Whatever happens in it, `recover` leaves the lake whole."""
-    with lake.locked():
-        recover(lake)
-        run = Run(lake, f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(3)}")
-        run.scratch.mkdir(parents=True)
+def begin(lake: Lake, engine: Engine) -> Iterator[Run]:
+    """Hold the lake for one run. Whatever happens in it, `_recover` leaves the lake whole."""
+    temporary.sweep()
+    with lake.locked() as confirm:
+        name = f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(3)}"
+        _recover(run := Run(lake, name, engine, confirm))
+        if engine.is_local and not isinstance(lake.path, Path):
+            run = replace(run, local_scratch=temporary.new_folder())
         try:
+            run.scratch.mkdir(parents=True, exist_ok=True)
             yield run
-        except KeyboardInterrupt:
-            # Spark may still be committing, so a staged run is left for the next one to judge.
-            if not (run.folder / SUMMARY).exists():
-                recover(lake)
+        except BaseException as error:
+            _clear_up(run, isinstance(error, Exception))
             raise
-        except Exception:
-            recover(lake)
-            raise
-        recover(lake)
+        places.remove_tree(lake.pending)
 
 
 def publish(
     run: Run,
-    engine: Engine,
     tables: dict[str, Written],
     summary: dict[str, Any],
     data: Commit,
     replaced: Collection[Table],
 ) -> None:
-    _stage(run, summary)
+    text = json.dumps(summary, indent=2, ensure_ascii=False) + "\n"
+    places.write_whole(run.folder / SUMMARY, text.encode())
     for table in BY_RUN:
         if table.name in tables:
-            delta_log.commit_files(tables[table.name], run.next_commit(table, table in replaced))
-    # Users set their own Delta features on `data`, so it gets the engine's own writer.
+            run.confirm()
+            run.engine.commit(tables[table.name], run.next_commit(table, table in replaced))
+    run.confirm()
     if summary["published"]:
-        engine.commit(tables[DATA.name], data)
+        run.engine.commit(tables[DATA.name], data)
     _finish(run)
 
 
-def recover(lake: Lake) -> None:
-    for folder in sorted(filter(Path.is_dir, lake.pending.glob("*"))):
-        run = Run(lake, folder.name)
-        if _is_committed(run):
+def _clear_up(run: Run, has_stopped: bool) -> None:
+    """What fails here is left to the next run, and must not hide why this one failed."""
+    with suppress(Exception):
+        # After Ctrl-C, Spark may still be committing.
+        if has_stopped or not (run.folder / SUMMARY).exists():
+            # First, since the disk may be full.
+            places.remove_tree(run.scratch)
+            _recover(run)
+
+
+def _recover(by: Run) -> None:
+    for folder in sorted((own for own in by.lake.pending.glob("*") if own.is_dir()), key=str):
+        by.confirm()
+        run = replace(by, id=folder.name, local_scratch=None)
+        if (run.lake.runs / run.id / SUMMARY).exists():
+            places.remove_tree(folder)
+        elif _is_committed(run):
             _finish(run)
         else:
             _undo(run)
-    shutil.rmtree(lake.pending, ignore_errors=True)
-
-
-def _stage(run: Run, summary: dict[str, Any]) -> None:
-    partial = run.scratch / SUMMARY
-    with partial.open("w", encoding="utf-8") as file:
-        print(json.dumps(summary, indent=2, ensure_ascii=False), file=file, flush=True)
-        os.fsync(file.fileno())
-    partial.rename(run.folder / SUMMARY)
+    by.confirm()
+    places.remove_tree(by.lake.pending)
 
 
 def _is_committed(run: Run) -> bool:
@@ -105,25 +116,29 @@ def _is_committed(run: Run) -> bool:
     if not summary["published"]:
         return False
     data = summary["data"]
-    table = Path(data.get("table") or run.lake.table(DATA))
+    table = places.place_of(data.get("table") or run.lake.table(DATA))
     return bool(delta_log.serial_of(table, data.get("writer", delta_log.APP_ID)) >= data["serial"])
 
 
 def _finish(run: Run) -> None:
-    shutil.rmtree(run.scratch, ignore_errors=True)
+    places.remove_tree(run.scratch)
     run.lake.runs.mkdir(exist_ok=True)
-    run.folder.rename(run.lake.runs / run.id)
+    places.move_folder(run.folder, run.lake.runs / run.id, last=SUMMARY)
 
 
 def _undo(run: Run) -> None:
+    places.remove_tree(run.scratch)
     if (run.folder / SUMMARY).exists():
         for table in TABLES:
             path = run.lake.table(table)
             if not delta_log.exists(path):
-                shutil.rmtree(path, ignore_errors=True)
+                places.remove_tree(path)
             elif table in BY_RUN:
-                delta_log.delete_run(path, run.id)
-            shutil.rmtree(delta_log.run_folder(path, run.id), ignore_errors=True)
+                run.engine.delete_run(path, run.id)
+            delta_log.remove_unfinished(path)
+            places.remove_tree(delta_log.run_folder(path, run.id))
+        places.remove_tree(run.lake.runs / run.id)
+        (run.folder / SUMMARY).unlink()
     # Renamed first, since tasks that are still running would keep adding files.
-    (run.folder / SUMMARY).unlink(missing_ok=True)
-    shutil.rmtree(run.folder.rename(f"{run.folder}-undone"), ignore_errors=True)
+    folder = run.folder
+    places.remove_tree(folder.rename(f"{folder}-undone") if isinstance(folder, Path) else folder)

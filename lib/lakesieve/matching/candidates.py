@@ -30,7 +30,7 @@ def candidate_groups(
     keys = workspace.rows * bands
     reducers = max(min(keys // KEYS_IN_REDUCER[0], 256), keys // KEYS_IN_REDUCER[1]) + 1
     pack = partial(_pack, reducers)
-    packed = workspace.engine.map_batches(rows.select("_row", "_bands"), pack, PACKED)
+    packed = workspace.keyed(rows.select("_row", "_bands"), pack, PACKED)
     links = workspace.map_groups(packed, reducers, partial(_link, most_sharing), LINKS)
     if keys <= LINKS_IN_TASK:
         return workspace.stash(_connected_at_once(links, workspace))
@@ -41,7 +41,9 @@ def _pack(reducers: int, batches: Batches) -> Batches:
     for table in gathered(batches, 16 << 20):
         keys = blob_words(table["_bands"]).reshape(table.num_rows, -1)
         pairs, offsets = buckets.scattered(keys, as_numpy(table["_row"]), reducers)
-        packed = pa.record_batch([np.arange(reducers), blobs(pairs, offsets)], PACKED.names)
+        packed = pa.record_batch(
+            [np.arange(reducers, dtype=np.int32), blobs(pairs, offsets)], PACKED.names
+        )
         yield packed.filter(np.diff(offsets) > 0) if (np.diff(offsets) == 0).any() else packed
 
 

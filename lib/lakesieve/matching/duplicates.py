@@ -17,7 +17,7 @@ def duplicates(
 ) -> DataFrame:
     workspace.announce("finding exact duplicates")
     # `_nearby` comes from other hashes than `_exact`, so together they are 128 bits.
-    copies = workspace.stash(followers(rows, "_exact", "_nearby")).frame
+    copies = workspace.stash(followers(rows, workspace, "_exact", "_nearby")).frame
     distinct = workspace.without(rows, copies)
 
     workspace.announce("finding similar rows")
@@ -57,7 +57,9 @@ def _naming_keepers(copies: DataFrame, near: DataFrame) -> DataFrame:
 def _rival_answers(rows: DataFrame, near: DataFrame, workspace: Workspace) -> DataFrame:
     asking = rows.where(F.col("_prompt").isNotNull())
     kept = workspace.without(asking, near.where(F.col("action") == "drop"))
-    rivals = workspace.without(followers(kept, "_prompt"), near.where(F.col("action") == "review"))
+    rivals = workspace.without(
+        followers(kept, workspace, "_prompt"), near.where(F.col("action") == "review")
+    )
     return rivals.withColumns(
         {
             "reason": F.lit("different_answer"),

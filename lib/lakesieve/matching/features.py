@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 
 from lakesieve.kernels import fingerprints
 from lakesieve.kernels.buffers import as_numpy, frozen, offsets_of
+from lakesieve.kernels.fingerprints import combined
 from lakesieve.kernels.hyphens import unhyphenated
-from lakesieve.kernels.jit import Array, mixed
+from lakesieve.kernels.jit import Array
 from lakesieve.kernels.shingles import ANSWER, PARTS, PROMPT, REJECTED, WIDTH, Segments, shingles
 from lakesieve.kernels.sketches import Banding, band_keys
 from lakesieve.records.content import Role
@@ -120,11 +121,3 @@ class Features:
         """
         short = self.rows.content.is_chat & (self.shingles[1][:, PROMPT + 1 :].sum(axis=1) <= 1)
         return np.where(short, ONE_WORD, UNLIMITED)
-
-
-def combined(hashes: Array) -> Array:
-    """One signed number for each row of hashes."""
-    total = np.zeros(len(hashes), np.uint64)
-    for column in hashes.T:
-        total = mixed(total + column + np.uint64(1))
-    return total.view(np.int64)

@@ -13,10 +13,11 @@ from pyspark.sql import functions as F
 from lakesieve.engine.base import Stash
 from lakesieve.engine.parts import Batches
 from lakesieve.kernels.buffers import as_numpy, blob_words, blobs, frozen, offsets_of
+from lakesieve.kernels.fingerprints import combined
 from lakesieve.kernels.jit import Array
 from lakesieve.kernels.matches import GAVE_UP, Matches, Rules, first_matches
 from lakesieve.kernels.set_index import Sets
-from lakesieve.matching.features import FACTS, Features, combined
+from lakesieve.matching.features import FACTS, Features
 from lakesieve.matching.pieces import CUT_REASON
 from lakesieve.matching.ranking import RANKED_BY, RANKING
 from lakesieve.records.columns import conformed
@@ -30,7 +31,7 @@ CAP_REASON = "comparison_cap"
 TOKENS_IN_TASK = 16_000_000
 SHINGLED = pa.schema(
     {
-        **dict.fromkeys(["_group", "_row", "_place", "leeway"], pa.int64()),
+        **dict.fromkeys(["_task", "_group", "_row", "_place", "leeway"], pa.int64()),
         **dict.fromkeys(["_cut", "_guest", "_published"], pa.bool_()),
         **dict.fromkeys(["shingles", "counts", "facts"], pa.binary()),
         "_merit": pa.float64(),
@@ -55,11 +56,11 @@ def compared(
 ) -> Stash:
     """The kernel gets whole groups, as `SHINGLED`."""
     tasks = workspace.tokens // TOKENS_IN_TASK + 1
-    members, runs = workspace.by_shard(groups.join(rows.select("_row", *RANKED_BY), "_row"))
+    members = groups.join(rows.select("_row", *RANKED_BY), "_row")
+    assigned = members.withColumn("owner", F.pmod(F.xxhash64("_group"), F.lit(tasks)))
     shingle = partial(_shingle, workspace.shards, workspace.options)
-    shingled = workspace.stash_groups(members, runs, shingle, SHINGLED).frame
-    assigned = shingled.withColumn("_task", F.pmod(F.xxhash64("_group"), F.lit(tasks)))
-    return workspace.stash_groups(assigned, tasks, kernel, schema)
+    shingled = workspace.regrouped(*workspace.by_shard(assigned), shingle, SHINGLED)
+    return workspace.stash_groups(shingled, tasks, kernel, schema)
 
 
 def ranked_sets(table: pa.Table) -> tuple[Sets, Array]:
@@ -70,8 +71,10 @@ def ranked_sets(table: pa.Table) -> tuple[Sets, Array]:
 
 
 def _shingle(shards: Shards, options: Reading, members: pa.Table) -> Batches:
-    for keys, text in shards.fetch(members):
-        features = Features(Rows(text.select(range(len(shards.schema))), options))
+    for keys, text in shards.fetch_gathered(members):
+        # Text is smaller than its shingles, so it is put in order first.
+        order = pc.sort_indices(keys["owner"])
+        keys, features = keys.take(order), Features(Rows(text.take(order), options))
         hashes, counts = features.shingles
         each = np.arange(keys.num_rows + 1)
         made = {
@@ -79,8 +82,10 @@ def _shingle(shards: Shards, options: Reading, members: pa.Table) -> Batches:
             "counts": blobs(counts, each),
             "facts": blobs(features.facts, each),
             "leeway": features.leeway(),
+            "_task": keys["owner"],
         }
-        yield pa.record_batch({name: keys[name] for name in keys.schema.names} | made)
+        named = {name: made[name] if name in made else keys[name] for name in SHINGLED.names}
+        yield pa.record_batch(named, schema=SHINGLED)
 
 
 def _settle(threshold: float, table: pa.Table) -> Batches:

@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from http.client import HTTPException
-from pathlib import Path
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Metric, push_to_gateway, start_http_server
@@ -15,6 +14,7 @@ from lakesieve.monitor import metrics
 from lakesieve.monitor.lakes import LakeState
 from lakesieve.monitor.metrics import Labels, Sample
 from lakesieve.monitor.tables import TableState
+from lakesieve.storage.places import Place
 
 log = logging.getLogger("lakesieve")
 PUSH_SECONDS = 10
@@ -25,8 +25,8 @@ class Watcher(Collector):
 
     def __init__(
         self,
-        tables: Mapping[str, Path],
-        lakes: Mapping[str, Path],
+        tables: Mapping[str, Place],
+        lakes: Mapping[str, Place],
         stale_after: Mapping[str, float],
     ) -> None:
         if both := tables.keys() & lakes.keys():
@@ -44,19 +44,15 @@ class Watcher(Collector):
             tables = dict(self.tables)
             for name, path in self.lakes.items():
                 samples += self._guarded("lake", name, path, self._of_lake)
-                jobs = self._states["lake", name].jobs if ("lake", name) in self._states else {}
-                # A lake that has only been audited has no `data` to be down.
-                if (path / "data").exists() or any(
-                    own.last["published"] and "table" not in own.last["data"]
-                    for own in jobs.values()
-                ):
+                state = self._states.get(("lake", name))
+                if state.has_data if state else ("table", name) in self._states:
                     tables[name] = path / "data"
             for name, path in tables.items():
                 samples += self._guarded("table", name, path, self._of_table)
         return metrics.families(samples)
 
     def _guarded(
-        self, kind: str, name: str, path: Path, read: Callable[[str, Path], list[Sample]]
+        self, kind: str, name: str, path: Place, read: Callable[[str, Place], list[Sample]]
     ) -> list[Sample]:
         """Whatever is wrong with one, the others are still reported."""
         try:
@@ -69,12 +65,12 @@ class Watcher(Collector):
             samples, self._faults[kind, name] = [], str(error)
         return [Sample(f"{kind}_up", (kind, name) not in self._faults, {kind: name}), *samples]
 
-    def _of_table(self, name: str, path: Path) -> list[Sample]:
+    def _of_table(self, name: str, path: Place) -> list[Sample]:
         known = self._states.get(("table", name))
         own = self._states["table", name] = known.refreshed() if known else TableState.read(path)
         return metrics.of_table(own, self.stale_after.get(name), {"table": name})
 
-    def _of_lake(self, name: str, path: Path) -> list[Sample]:
+    def _of_lake(self, name: str, path: Place) -> list[Sample]:
         own = self._states["lake", name] = self._states.get(
             ("lake", name), LakeState(path)
         ).refreshed()
@@ -111,7 +107,7 @@ def serve(watcher: Watcher, host: str, port: int) -> Any:
         raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from None
 
 
-def push(url: str, name: str, lake: Path, job: str) -> None:
+def push(url: str, name: str, lake: Place, job: str) -> None:
     """The run is over by now, and a gateway that is down does not undo it."""
     labels = _labels(name, job)
     samples = metrics.of_job(LakeState(lake).refreshed().jobs[job], labels)

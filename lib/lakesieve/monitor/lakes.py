@@ -3,8 +3,9 @@
 import json
 from dataclasses import dataclass, field
 from datetime import datetime
-from pathlib import Path
 from typing import Any
+
+from lakesieve.storage.places import Place
 
 # Enough to tell the usual gap between a job's runs.
 KEPT_RUNS = 20
@@ -19,23 +20,26 @@ class JobRuns:
 
 @dataclass
 class LakeState:
-    path: Path
+    path: Place
     jobs: dict[str, JobRuns] = field(default_factory=dict)
+    has_data: bool = False
     seen: set[str] = field(default_factory=set)
 
     def refreshed(self) -> "LakeState":
         (self.path / "lakesieve.json").stat()
         runs = self.path / "runs"
-        names = (
-            {own.name for own in runs.iterdir() if own.name[:1].isdigit()}
-            if runs.exists()
-            else set()
-        )
+        names = {own.name for own in runs.glob("[0-9]*")}
         if self.seen - names:
             return LakeState(self.path).refreshed()
         for name in sorted(names - self.seen):
-            self._add(json.loads((runs / name / "summary.json").read_bytes()))
-            self.seen.add(name)
+            # In S3, the summary is the last of a run's files to arrive.
+            if (summary := runs / name / "summary.json").exists():
+                self._add(json.loads(summary.read_bytes()))
+                self.seen.add(name)
+        # A lake that has only been audited has no `data` to be down.
+        self.has_data = (self.path / "data").exists() or any(
+            own.last["published"] and "table" not in own.last["data"] for own in self.jobs.values()
+        )
         return self
 
     def _add(self, summary: dict[str, Any]) -> None:

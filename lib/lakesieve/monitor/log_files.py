@@ -3,13 +3,14 @@ how many rows a deletion vector hides."""
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import msgspec
-import pyarrow as pa
 import pyarrow.parquet as pq
+
+from lakesieve.storage import places
+from lakesieve.storage.places import Place
 
 Action = dict[str, Any]
 COMMIT = re.compile(r"(\d{20})\.json")
@@ -26,11 +27,11 @@ class Listing(NamedTuple):
     commits: list[int]
     # The newest whole checkpoint: its version, or -1, and its files.
     checkpoint: int
-    files: list[Path]
+    files: list[Place]
 
 
-def listing(log: Path) -> Listing:
-    names, parts = [path.name for path in log.iterdir()], dict[tuple[int, int], list[Path]]()
+def listing(log: Place) -> Listing:
+    names, parts = [path.name for path in log.iterdir()], dict[tuple[int, int], list[Place]]()
     for match in filter(None, map(CHECKPOINT.fullmatch, names)):
         parts.setdefault((int(match[1]), int(match[2] or 1)), []).append(log / match[0])
     version, count = max(
@@ -40,24 +41,26 @@ def listing(log: Path) -> Listing:
     return Listing(commits, version, parts.get((version, count), [])[:count])
 
 
-def commit_file(log: Path, version: int) -> Path:
+def commit_file(log: Place, version: int) -> Place:
     return log / f"{version:020}.json"
 
 
-def actions(file: Path) -> Iterator[Action]:
+def actions(file: Place) -> Iterator[Action]:
     """With those of a checkpoint's side files."""
     for action in _decoded(file):
         if sidecar := action.get("sidecar"):
-            yield from _decoded(file.parent / "_sidecars" / Path(unquote(sidecar["path"])).name)
+            yield from _decoded(
+                file.parent / "_sidecars" / unquote(sidecar["path"]).rpartition("/")[2]
+            )
         else:
             yield action
 
 
-def _decoded(file: Path) -> Iterator[Action]:
+def _decoded(file: Place) -> Iterator[Action]:
     if file.suffix == ".json":
         yield from msgspec.json.Decoder(Action).decode_lines(file.read_bytes())
         return
-    with pq.ParquetFile(pa.OSFile(str(file))) as stored:
+    with pq.ParquetFile(places.reader(file)) as stored:
         names = [own.path for own in stored.schema if NEEDED.fullmatch(own.path)]
         for batch in stored.iter_batches(columns=names):
             yield from batch.to_pylist(maps_as_pydicts="lossy")

@@ -7,13 +7,13 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
 from lakesieve.monitor import log_files
 from lakesieve.monitor.log_files import Action
+from lakesieve.storage.places import Place
 
 log = logging.getLogger("lakesieve")
 WEEK = 7 * 24 * 3600
@@ -38,7 +38,7 @@ class Change(NamedTuple):
 
 @dataclass
 class TableState:
-    log: Path
+    log: Place
     version: int = -1
     # By file: its bytes and its live rows.
     files: dict[tuple[Any, ...], tuple[int, int | None]] = field(default_factory=dict)
@@ -47,10 +47,10 @@ class TableState:
     size: int = 0
     rows: int | None = None
     # The last file that was read. If it is not as it was, the log was cleaned up or replaced.
-    mark: tuple[Path, tuple[int, int] | None] | None = None
+    mark: tuple[Place, tuple[int, int] | None] | None = None
 
     @classmethod
-    def read(cls, table: Path) -> "TableState":
+    def read(cls, table: Place) -> "TableState":
         own = cls(table / "_delta_log")
         found = log_files.listing(own.log)
         for file in found.files:
@@ -84,7 +84,7 @@ class TableState:
             self.version += 1
         return self.version > before
 
-    def _apply(self, actions: Iterable[Action], file: Path) -> None:
+    def _apply(self, actions: Iterable[Action], file: Place) -> None:
         added = {}
         for action in actions:
             if add := action.get("add"):
@@ -123,7 +123,7 @@ def usual_gap(times: list[float]) -> float:
     return statistics.median([later - earlier for earlier, later in pairwise(times)] or [0])
 
 
-def _stamp(file: Path) -> tuple[int, int] | None:
+def _stamp(file: Place) -> tuple[int, int] | None:
     return (own.st_mtime_ns, own.st_size) if file.exists() and (own := file.stat()) else None
 
 
@@ -132,7 +132,7 @@ def _sum(counts: Iterable[int | None]) -> int | None:
     return None if None in own else sum(filter(None, own))
 
 
-def _changes(actions: list[Action], file: Path) -> list[Change]:
+def _changes(actions: list[Action], file: Place) -> list[Change]:
     """None for OPTIMIZE, VACUUM or a change of properties."""
     added, removed = (
         [a[kind] for a in actions if a.get(kind) and a[kind].get("dataChange")]
@@ -142,7 +142,7 @@ def _changes(actions: list[Action], file: Path) -> list[Change]:
         return []
     info: Action = next((action["commitInfo"] for action in actions if "commitInfo" in action), {})
     milliseconds = (
-        info.get("inCommitTimestamp") or info.get("timestamp") or file.stat().st_mtime * 1000
+        info.get("inCommitTimestamp") or info.get("timestamp") or file.stat().st_mtime_ns / 1e6
     )
     operation, metrics = str(info.get("operation")).upper(), info.get("operationMetrics") or {}
     rows = _sum(map(log_files.live_rows, added))

@@ -1,16 +1,20 @@
 """The profile of some of a run's rows."""
 
+import pickle
 import re
+import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
+from lakesieve.engine.parts import gathered
 from lakesieve.errors import InputError
 from lakesieve.kernels.buffers import as_numpy, byte_spans
 from lakesieve.kernels.digests import digests
@@ -36,12 +40,14 @@ from lakesieve.records.options import Reading
 from lakesieve.stages import rows as staged
 from lakesieve.stages.shards import Shards
 from lakesieve.stages.workspace import Workspace
+from lakesieve.storage.places import Place
 
 # Text is described from this many rows at least, and from so much of the start of each.
 SAMPLED_ROWS, SAMPLED_CHARACTERS = 2000, 600
 MOST_SLICES = 50
-# A word, or two Chinese characters.
-TERM = re.compile(r"(?=([\u3400-\u9fff]{2}))|([^\W\d_\u3400-\u9fff]{2,30})")
+# A term is a word, or two Chinese characters.
+WORD = re.compile(r"[^\W\d_\u3400-\u9fff]{2,30}")
+CHINESE_PAIR = re.compile(r"(?=([\u3400-\u9fff]{2}))")
 ODD_STARTS = np.frombuffer(b"0123456789+-.[{nNiITF", np.uint8)
 # As R, spreadsheets, databases and Python write a gap.
 NO_VALUES = pa.array(["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "\\N", "None"])
@@ -51,9 +57,13 @@ ISO_TIME = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.{0,20})?$"
 def profile_of(rows: DataFrame, slices: Sequence[str], workspace: Workspace) -> Profile:
     if not (count := rows.count()):
         return {}
-    measurer = _Measurer(workspace.shards, workspace.options, slices, max(count // SAMPLED_ROWS, 1))
+    (folder := workspace.folder()).mkdir()
+    step = max(count // SAMPLED_ROWS, 1)
+    measurer = _Measurer(workspace.shards, workspace.options, slices, step, folder)
     parts = workspace.run_groups(*workspace.by_shard(rows.select("_row", "_id")), measurer.measure)
-    return _bounded(reduce(added, (own for _, own in sorted(parts)), {}))
+    # From files, so that the driver holds one task's profile at a time.
+    own = (pickle.loads((folder / name).read_bytes()) for _, name in sorted(parts))
+    return _bounded(reduce(added, own, {}))
 
 
 def _bounded(profile: Profile) -> Profile:
@@ -69,18 +79,24 @@ class _Measurer:
     slices: Sequence[str]
     # One row in so many is sampled, by its id.
     step: int
+    folder: Place
 
-    def measure(self, keys: pa.Table) -> tuple[int, Profile]:
+    def measure(self, keys: pa.Table) -> tuple[int, str]:
         profile: Profile = {}
+        samples: dict[str, list[pa.RecordBatch]] = {}
         for own, stored, rows in self.shards.located(keys):
             batch = stored.select(self.shards.schema.names)
             sampled = digests(own["_id"])[:, 0] % self.step == 0
             for name, chosen in self._slices(batch, rows):
-                part = described(
-                    batch, rows[chosen], rows[chosen & sampled], self.step, self.options
-                )
+                part = columns_described(batch, rows[chosen], self.options)
                 profile = _bounded(added(profile, {name: part}))
-        return keys["_task"][0].as_py(), profile
+                samples.setdefault(name, []).append(batch.take(rows[chosen & sampled]))
+        for name, batches in samples.items():
+            for table in gathered(iter(batches)):
+                sample = staged.Rows(pa.concat_batches(table.to_batches()), self.options)
+                profile[name] += Rows(text=text_described(sample, self.step))
+        (self.folder / (name := uuid.uuid4().hex)).write_bytes(pickle.dumps(profile))
+        return keys["_task"][0].as_py(), name
 
     def _slices(self, batch: pa.RecordBatch, rows: Array) -> Iterator[tuple[str, Array]]:
         yield WHOLE, np.ones(len(rows), bool)
@@ -90,10 +106,7 @@ class _Measurer:
                 yield f"{folded(name)}={value[:LONGEST_VALUE]}", as_numpy(pc.equal(values, value))
 
 
-def described(
-    batch: pa.RecordBatch, rows: Array, sampled: Array, step: int, options: Reading
-) -> Rows:
-    """Of some rows of the batch. Each of those that are `sampled` stands for `step`."""
+def columns_described(batch: pa.RecordBatch, rows: Array, options: Reading) -> Rows:
     views = views_of(batch.select(["_shape"]).take(rows), options)[0]
     content = {folded(name) for view in views for name in view.layout.fields}
     content |= {
@@ -102,9 +115,7 @@ def described(
     others = batch.select([name for name in batch.schema.names[:-1] if folded(name) not in content])
     others = others if len(rows) == len(batch) else others.take(rows)
     found = {folded(name): _column(name, others[name]) for name in others.schema.names}
-    return Rows(
-        len(rows), found, frozenset(content), _text(staged.Rows(batch.take(sampled), options), step)
-    )
+    return Rows(len(rows), found, frozenset(content))
 
 
 def _column(name: str, column: pa.Array) -> Column:
@@ -158,7 +169,8 @@ def _spelt_column(name: str, values: pa.Array, counts: Array) -> Column:
     )
 
 
-def _text(rows: staged.Rows, weight: int) -> Text:
+def text_described(rows: staged.Rows, weight: int) -> Text:
+    """Each row of the sample stands for `weight`."""
     if not len(rows) or not len((content := rows.content).texts):
         return Text()
     said = content.roles != Role.SYSTEM
@@ -173,7 +185,7 @@ def _text(rows: staged.Rows, weight: int) -> Text:
     found = (
         Counter(language_of(text)[0] for text in texts),
         Counter(KINDS.take(rows.kinds).to_pylist()),
-        Counter(term for text in texts for term in set(map("".join, TERM.findall(text.lower())))),
+        Counter(chain.from_iterable(map(_terms, texts))),
     )
     languages, kinds, terms = ({k: float(n * weight) for k, n in own.items()} for own in found)
     lengths = (
@@ -181,3 +193,8 @@ def _text(rows: staged.Rows, weight: int) -> Text:
         for own in (content.total(sizes * said), answers)
     )
     return Text(len(rows) * weight, len(rows) * weight**2, languages, kinds, terms, *lengths)
+
+
+def _terms(text: str) -> set[str]:
+    pairs = CHINESE_PAIR.findall(text) if max(text, default="") >= "\u3400" else ()
+    return {*WORD.findall(text.lower()), *pairs}

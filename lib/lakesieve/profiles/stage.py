@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -17,6 +16,7 @@ from lakesieve.profiles.measuring import profile_of
 from lakesieve.profiles.profile import Profile
 from lakesieve.stages.kinds import STANDING, Survey
 from lakesieve.stages.workspace import Workspace
+from lakesieve.storage.places import Place
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Profiles:
 class Profiling(Survey):
     slices: Sequence[str]
     # A file of the baseline's profile: this stage goes to every task.
-    baseline: Path | None
+    baseline: Place | None
 
     def survey(self, rows: DataFrame, workspace: Workspace) -> Counter[Any]:
         workspace.announce("profiling")
@@ -46,14 +46,12 @@ class Profiling(Survey):
             held = profile_of(kept.where("_published"), self.slices, workspace)
         elif workspace.held is not None and workspace.earlier_run:
             held = stored_profile(workspace.earlier_run)
-        baseline = (
-            profile.loads(self.baseline.read_text(encoding="utf-8")) if self.baseline else held
-        )
+        baseline = profile.loads(self.baseline.read_bytes().decode()) if self.baseline else held
         named = frozenset(filter(None, [workspace.options.id, workspace.options.time]))
         return Counter([Profiles(own, held, baseline, named)])
 
 
-def stored_profile(run: Path) -> Profile | None:
+def stored_profile(run: Place) -> Profile | None:
     """Of a lake's `runs/RUN_ID`."""
     table = run.parents[1] / PROFILES.name
     if not delta_log.exists(table):

@@ -146,7 +146,7 @@ def _rows(source: _Lines, header: Header) -> Iterator[tuple[str, list[str] | Non
         # Tab-separated files are often written with no quoting at all. Then a quote is only text,
         # and the lines that it seems to join are each a whole row.
         joined = len(source.taken) > 1 and separator == "\t"
-        if joined and all(line.count("\t") == len(header.names) - 1 for line in source.taken):
+        if joined and all(_is_whole(line, len(header.names)) for line in source.taken):
             cells = None
         if cells is None:
             line, *rest = source.taken
@@ -154,3 +154,8 @@ def _rows(source: _Lines, header: Header) -> Iterator[tuple[str, list[str] | Non
             yield line, line.rstrip("\r\n").split("\t") if header.separator == "\t" else None
         else:
             yield "".join(source.taken), cells
+
+
+def _is_whole(line: str, width: int) -> bool:
+    """A line that starts with a tab is an indented one, inside a quoted cell."""
+    return line.count("\t") == width - 1 and not line.startswith("\t")

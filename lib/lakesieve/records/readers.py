@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, islice, repeat, takewhile
-from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -25,6 +24,8 @@ from lakesieve.records.problems import (
     oversized,
 )
 from lakesieve.records.runs import BATCH_BYTES, BATCH_ROWS, Parsed, Records, grouped
+from lakesieve.storage import places
+from lakesieve.storage.places import Place
 
 SAMPLED_RECORDS = 200
 SAMPLED_BYTES = 1 << 16
@@ -41,6 +42,8 @@ class Reader:
 
     whole: Span
     options: Reading
+    # Whether each record becomes a Python object on its way.
+    parses: ClassVar[bool] = True
 
     def fields(self) -> list[pa.Field]:
         """Columns whose types the file states."""
@@ -54,8 +57,18 @@ class Reader:
         """Columns and kinds of value in the first JSON records: a guess that reading checks."""
         return []
 
-    def spans(self, line_counts: Sequence[int]) -> list[Span]:
-        return [self.whole]
+    @property
+    def splits_by_line(self) -> bool:
+        return False
+
+    def spans(self, size: int, line_counts: Sequence[int]) -> list[Span]:
+        """Of about that many bytes, where the format allows."""
+        if not self.splits_by_line:
+            return [self.whole]
+        return [
+            replace(self.whole, start=n * size, end=(n + 1) * size, records_before=before)
+            for n, before in enumerate(accumulate(line_counts[:-1], initial=0))
+        ]
 
     def chunks(self, span: Span, schema: pa.Schema) -> Iterator[Chunk]:
         return iter(())
@@ -63,15 +76,6 @@ class Reader:
     def notes(self) -> dict[str, int]:
         """What the summary should say of how the file was read."""
         return {}
-
-    def block_spans(self, line_counts: Sequence[int]) -> list[Span]:
-        if not files.can_split(self.whole):
-            return [self.whole]
-        size = files.BLOCK_BYTES
-        return [
-            replace(self.whole, start=n * size, end=(n + 1) * size, records_before=before)
-            for n, before in enumerate(accumulate(line_counts[:-1], initial=0))
-        ]
 
 
 @dataclass(frozen=True)
@@ -114,8 +118,9 @@ class JsonReader(Reader):
             )
         return list(maker.kinds)
 
-    def spans(self, line_counts: Sequence[int]) -> list[Span]:
-        return self.block_spans(line_counts) if self.by_line else [self.whole]
+    @property
+    def splits_by_line(self) -> bool:
+        return self.by_line and files.can_split(self.whole)
 
     def chunks(self, span: Span, schema: pa.Schema) -> Iterator[Chunk]:
         return map(RowMaker(schema, self.options).chunk, self.records(span))
@@ -161,8 +166,9 @@ class CsvReader(TableReader):
 
 @dataclass(frozen=True)
 class TextReader(TableReader):
-    def spans(self, line_counts: Sequence[int]) -> list[Span]:
-        return self.block_spans(line_counts) if self.options.plain_text == "lines" else [self.whole]
+    @property
+    def splits_by_line(self) -> bool:
+        return self.options.plain_text == "lines" and files.can_split(self.whole)
 
     def chunks(self, span: Span, schema: pa.Schema) -> Iterator[Chunk]:
         by_line = self.options.plain_text == "lines"
@@ -186,16 +192,18 @@ def _whole_file(span: Span) -> Records:
 class ParquetReader(TableReader):
     # The values of the columns that only the folders' names hold, as in `language=zh/`.
     partitions: list[str | None]
+    parses: ClassVar[bool] = False
 
-    def spans(self, line_counts: Sequence[int]) -> list[Span]:
-        metadata = pq.read_metadata(self.whole.path)
-        spans, start, size, before, rows = [], 0, 0, 0, 0
+    def spans(self, size: int, line_counts: Sequence[int]) -> list[Span]:
+        with files.naming_errors(self.whole.path), _parquet(self.whole.path) as file:
+            metadata = file.metadata
+        spans, start, held, before, rows = [], 0, 0, 0, 0
         for group in range(metadata.num_row_groups):
-            size += metadata.row_group(group).total_byte_size
+            held += metadata.row_group(group).total_byte_size
             rows += metadata.row_group(group).num_rows
-            if size >= files.BLOCK_BYTES or group == metadata.num_row_groups - 1:
+            if held >= size or group == metadata.num_row_groups - 1:
                 spans.append(replace(self.whole, start=start, end=group + 1, records_before=before))
-                start, size, before = group + 1, 0, rows
+                start, held, before = group + 1, 0, rows
         return spans
 
     def chunks(self, span: Span, schema: pa.Schema) -> Iterator[Chunk]:
@@ -213,15 +221,15 @@ class ParquetReader(TableReader):
                 number += len(batch)
 
 
-def _parquet(path: Path) -> pq.ParquetFile:
+def _parquet(path: Place) -> pq.ParquetFile:
     # Buffered, so that one huge row group is not read whole.
     return pq.ParquetFile(
-        pa.OSFile(str(path)), buffer_size=1 << 20, coerce_int96_timestamp_unit="us"
+        places.reader(path), buffer_size=1 << 20, coerce_int96_timestamp_unit="us"
     )
 
 
-def reader_of(path: Path, options: Reading) -> Reader:
-    span, kind = Span(path, options.encoding), files.format_of(path)
+def reader_of(path: Place, options: Reading) -> Reader:
+    span, kind = files.whole(path, options.encoding), files.format_of(path)
     if kind == "json":
         return JsonReader(span, options, json_files.is_line_file(span))
     if kind == "parquet":

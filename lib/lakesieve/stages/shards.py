@@ -7,27 +7,29 @@ the task, the shard and the position in it. Text therefore never goes through a 
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from lakesieve.kernels.buffers import as_numpy
 from lakesieve.kernels.jit import Array
+from lakesieve.records.runs import BATCH_BYTES
+from lakesieve.storage import places
+from lakesieve.storage.places import Place
 
 SHARD_BITS, TASK_SHIFT = 20, 40
 # Beside the source's columns and `_shape`.
 EXTRAS = pa.schema({"_source": pa.string(), "_raw": pa.string()})
 
 
-def _path(folder: Path, attempt: str, shard: int) -> str:
-    return str(folder / f"{shard}-{attempt}.arrow")
+def _path(folder: Place, attempt: str, shard: int) -> Place:
+    return folder / f"{shard}-{attempt}.arrow"
 
 
 class ShardWriter:
     """One attempt at one task. A failed attempt's files are never looked at."""
 
-    def __init__(self, folder: Path, task: int, stores: bool) -> None:
+    def __init__(self, folder: Place, task: int, stores: bool) -> None:
         self.folder, self.stores, self.attempt = folder, stores, uuid.uuid4().hex[:12]
         self._shard = task << (TASK_SHIFT - SHARD_BITS)
 
@@ -35,7 +37,7 @@ class ShardWriter:
         """Store the batches as the next shard, and return their rows' addresses."""
         if self.stores:
             path = _path(self.folder, self.attempt, self._shard)
-            with pa.OSFile(path, "wb") as file, pa.ipc.new_file(file, batches[0].schema) as writer:
+            with places.writer(path) as file, pa.ipc.new_file(file, batches[0].schema) as writer:
                 for batch in batches:
                     writer.write_batch(batch)
         self._shard += 1
@@ -44,7 +46,7 @@ class ShardWriter:
 
 @dataclass(frozen=True)
 class Shards:
-    folder: Path
+    folder: Place
     # The source's columns and `_shape`.
     schema: pa.Schema
     # The attempt that succeeded, for each task.
@@ -53,7 +55,19 @@ class Shards:
 
     def fetch(self, keys: pa.Table) -> Iterator[tuple[pa.RecordBatch, pa.RecordBatch]]:
         """Runs of the keys in source order, each with its rows: `schema`, then `EXTRAS`."""
-        return ((own, stored.take(places)) for own, stored, places in self.located(keys))
+        return ((own, stored.take(rows)) for own, stored, rows in self.located(keys))
+
+    def fetch_gathered(self, keys: pa.Table) -> Iterator[tuple[pa.RecordBatch, pa.RecordBatch]]:
+        """As `fetch` with no `EXTRAS`, and with short runs joined up: each has a fixed cost."""
+        held: list[tuple[pa.RecordBatch, pa.RecordBatch]] = []
+        size, left = 0, len(keys)
+        for own, stored, rows in self.located(keys):
+            held.append((own, text := stored.select(range(len(self.schema))).take(rows)))
+            size, left = size + text.nbytes, left - len(own)
+            if size >= BATCH_BYTES // 2 or not left:
+                joined = [pa.concat_batches(side) for side in zip(*held, strict=True)]
+                yield joined[0], joined[1]
+                held, size = [], 0
 
     def located(self, keys: pa.Table) -> Iterator[tuple[pa.RecordBatch, pa.RecordBatch, Array]]:
         """As `fetch`, with no copy: each run of keys, a stored batch, and their places in it."""
@@ -63,7 +77,7 @@ class Shards:
             for shard in np.unique(rows >> SHARD_BITS).tolist():
                 attempt = self.attempts[shard >> (TASK_SHIFT - SHARD_BITS)]
                 first = shard << SHARD_BITS
-                with pa.memory_map(_path(self.folder, attempt, shard)) as file:
+                with places.mapped(_path(self.folder, attempt, shard)) as file:
                     for stored in pa.ipc.open_file(file).read_all().to_batches():
                         start, end = np.searchsorted(rows, [first, first + len(stored)])
                         if end > start:

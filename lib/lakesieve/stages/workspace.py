@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from itertools import chain, count
-from pathlib import Path
+from itertools import count
 from typing import Any
 
 import pyarrow as pa
@@ -11,11 +10,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lakesieve.engine import parts
-from lakesieve.engine.base import Answer, Engine, Stash
+from lakesieve.engine.base import Answer, Engine, Grouped, GroupKernel, Stash
 from lakesieve.engine.parts import Batches
 from lakesieve.records.options import Reading
 from lakesieve.records.runs import BATCH_BYTES
 from lakesieve.stages.shards import SHARD_BITS, TASK_SHIFT, Shards
+from lakesieve.storage.places import Place
 
 # How much text one task fetches: enough to be worth a task, and to make a good Parquet file.
 FETCHED_BYTES = (16 << 20, 512 << 20)
@@ -25,7 +25,7 @@ FETCHED_BYTES = (16 << 20, 512 << 20)
 class Workspace:
     # Runs the tasks that touch text.
     workers: Engine
-    scratch: Path
+    scratch: Place
     options: Reading
     # Tells the user which step is running.
     announce: Callable[[str], None]
@@ -37,7 +37,7 @@ class Workspace:
     # What the run redacts.
     redaction: Mapping[str, Any] | None = None
     # The folder of the last run that published, and the checks in its summary.
-    earlier_run: Path | None = None
+    earlier_run: Place | None = None
     earlier_checks: Mapping[str, Any] = field(default_factory=dict)
     # On append: all of `data`, on the workers.
     held: DataFrame | None = None
@@ -50,7 +50,7 @@ class Workspace:
         """Runs the DataFrames of keys."""
         return self.workers.for_keys(self.rows + self.held_rows)
 
-    def folder(self) -> Path:
+    def folder(self) -> Place:
         return self.scratch / f"step-{next(self._numbers)}"
 
     def stash(self, frame: DataFrame) -> Stash:
@@ -58,40 +58,33 @@ class Workspace:
 
     def frame_of(self, table: pa.Table) -> DataFrame:
         """Through a file: a table in a query's plan would count against its size limit."""
-        (folder := self.folder()).mkdir()
-        parts.write_parts(folder, table.schema, False, iter(table.to_batches()))
-        return self.engine.read(parts.written(folder, table.schema))
+        return self.engine.read(parts.write_table(self.folder(), table, compress=False))
+
+    def keyed(
+        self, frame: DataFrame, kernel: Callable[[Batches], Batches], schema: pa.Schema
+    ) -> Grouped:
+        return self.engine.keyed(frame, kernel, schema, self.folder())
 
     def map_groups(
-        self,
-        frame: DataFrame,
-        groups: int,
-        kernel: Callable[[pa.Table], Batches],
-        schema: pa.Schema,
+        self, rows: Grouped, groups: int, kernel: GroupKernel, schema: pa.Schema
     ) -> DataFrame:
-        return self.engine.map_groups(frame, groups, kernel, schema, self.folder())
+        return self.engine.map_groups(rows, groups, kernel, schema, self.folder())
 
     def run_groups(
-        self, frame: DataFrame, groups: int, kernel: Callable[[pa.Table], Answer]
+        self, rows: Grouped, groups: int, kernel: Callable[[pa.Table], Answer]
     ) -> list[Answer]:
-        return self.engine.run_groups(frame, groups, kernel, self.folder(), self.workers)
+        return self.engine.run_groups(rows, groups, kernel, self.folder(), self.workers)
+
+    def regrouped(
+        self, rows: Grouped, groups: int, kernel: GroupKernel, schema: pa.Schema
+    ) -> Grouped:
+        return self.engine.regrouped(rows, groups, kernel, schema, self.folder(), self.workers)
 
     def stash_groups(
-        self,
-        frame: DataFrame,
-        groups: int,
-        kernel: Callable[[pa.Table], Batches],
-        schema: pa.Schema,
+        self, rows: Grouped, groups: int, kernel: GroupKernel, schema: pa.Schema
     ) -> Stash:
-        """`map_groups` for heavy kernels: it runs on the workers, which store what it gives."""
-        (folder := self.folder()).mkdir()
-
-        def store(group: pa.Table) -> list[str]:
-            batches = (batch.select(schema.names) for batch in kernel(group))
-            return parts.write_parts(folder, schema, False, batches)
-
-        written = parts.written(folder, schema, chain(*self.run_groups(frame, groups, store)))
-        return Stash(self.engine.read(written), written.rows)
+        own = self.engine.write_groups(rows, groups, kernel, schema, self.folder(), self.workers)
+        return Stash(self.engine.read(own), own.rows)
 
     def by_shard(self, rows: DataFrame) -> tuple[DataFrame, int]:
         """The rows with a `_task` for each run of neighbouring shards, and about how many runs."""
@@ -102,6 +95,10 @@ class Workspace:
         shard = F.pmod(F.shiftright("_row", SHARD_BITS), F.lit(1 << (TASK_SHIFT - SHARD_BITS)))
         run = F.shiftleft(F.floor(F.shiftright("_row", TASK_SHIFT) / tasks), SHARD_BITS)
         return rows.withColumn("_task", run + F.floor(shard / shards)), self.shards.size // size + 1
+
+    def sharing(self, rows: DataFrame, *keys: str) -> DataFrame:
+        """The rows whose keys are not unique and not null, and perhaps a few more."""
+        return self.engine.sharing(rows, keys, self.folder())
 
     def without(self, rows: DataFrame, others: DataFrame) -> DataFrame:
         """The rows whose `_row` is not among the others'."""

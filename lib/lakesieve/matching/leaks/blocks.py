@@ -7,11 +7,10 @@ import numpy as np
 from lakesieve.kernels import overlaps, terms
 from lakesieve.kernels.buffers import frozen, offsets_of
 from lakesieve.kernels.directory import Entries
-from lakesieve.kernels.fingerprints import part_hashes
+from lakesieve.kernels.fingerprints import combined, part_hashes
 from lakesieve.kernels.jit import Array, U
 from lakesieve.kernels.sets import holders
 from lakesieve.kernels.shingles import shingles
-from lakesieve.matching.features import combined
 from lakesieve.matching.leaks.passages import QUESTION, TURN, Plan, plan_of, support_of
 from lakesieve.matching.leaks.texts import OPTION, Texts
 

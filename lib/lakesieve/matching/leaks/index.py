@@ -2,10 +2,10 @@
 
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -17,6 +17,8 @@ from lakesieve.kernels.directory import Directory, Entries
 from lakesieve.kernels.jit import Array
 from lakesieve.kernels.overlaps import MOST_PASSAGES, Passages
 from lakesieve.matching.leaks.blocks import About, Block, Items
+from lakesieve.storage import places
+from lakesieve.storage.places import Place
 
 Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
 
@@ -25,7 +27,7 @@ Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
 class Stored:
     """Arrays in a folder: one file and one type for each."""
 
-    folder: Path
+    folder: Place
     types: list[str]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -41,16 +43,19 @@ class Stored:
         return list(map(self._array, range(len(self.types))))
 
     def _array(self, number: int) -> Array:
-        with pa.memory_map(str(self.folder / str(number))) as file:
-            return frozen(np.frombuffer(file.read_buffer(), self.types[number]))
+        with places.mapped(self.folder / str(number)) as file:
+            return frozen(np.frombuffer(file.read_buffer(file.size()), self.types[number]))
 
 
-def store(pieces: Iterable[Sequence[Array]], scratch: Path) -> Stored:
+def store(pieces: Iterable[Sequence[Array]], scratch: Place) -> Stored:
     (folder := scratch / uuid.uuid4().hex).mkdir()
-    for piece in pieces:
-        for number, values in enumerate(piece):
-            with (folder / str(number)).open("ab") as file:
-                file.write(np.ascontiguousarray(values).data)
+    files: list[pa.NativeFile] = []
+    with ExitStack() as opened:
+        for piece in pieces:
+            names = map(str, range(len(files), len(piece)))
+            files += [opened.enter_context(places.writer(folder / name)) for name in names]
+            for file, values in zip(files, piece, strict=True):
+                file.write(np.ascontiguousarray(values).reshape(-1).view(np.uint8))
     return Stored(folder, [values.dtype.str for values in piece])
 
 
@@ -60,7 +65,7 @@ class StoredBlock(NamedTuple):
     parts: list[Stored]
 
     @classmethod
-    def of(cls, block: Block, scratch: Path) -> "StoredBlock":
+    def of(cls, block: Block, scratch: Place) -> "StoredBlock":
         return cls(
             len(block.items.keys),
             len(block.about.items),
@@ -81,7 +86,7 @@ class Index:
     term_anchors: Stored
 
     @classmethod
-    def of(cls, blocks: Sequence[StoredBlock], scratch: Path) -> "Index":
+    def of(cls, blocks: Sequence[StoredBlock], scratch: Place) -> "Index":
         items = [*accumulate((block.items for block in blocks), initial=0)]
         passages = [*accumulate((block.passages for block in blocks), initial=0)]
         loaded = [block.load() for block in blocks]

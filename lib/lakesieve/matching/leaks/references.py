@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,6 +22,7 @@ from lakesieve.records.options import Reading
 from lakesieve.stages.kinds import SideTable, TableStage
 from lakesieve.stages.rows import Rows
 from lakesieve.stages.shards import Shards
+from lakesieve.storage.places import Place
 
 BLOCK_TOKENS = 8_000_000
 ITEMS = pa.schema(
@@ -72,7 +72,7 @@ class Indexed:
     groups: list[str]
 
 
-def indexed(table: SideTable, number: int, folder: Path) -> Indexed:
+def indexed(table: SideTable, number: int, folder: Place) -> Indexed:
     """What items share is counted within a block, so similar items go to the same one."""
     workspace, items = table.workspace, table.rows.where(F.col("_item").isNotNull())
     ((tokens, earliest),) = items.agg(F.sum("_tokens"), F.min("_time")).collect()
@@ -96,7 +96,7 @@ def _in_blocks(items: DataFrame, blocks: int) -> DataFrame:
 
 
 def _build(
-    shards: Shards, options: Reading, number: int, blocks: int, folder: Path, keys: pa.Table
+    shards: Shards, options: Reading, number: int, blocks: int, folder: Place, keys: pa.Table
 ) -> tuple[int, StoredBlock, list[str]]:
     fetched = zip(*shards.fetch(keys), strict=True)
     own, stored = (pa.concat_batches(batches) for batches in fetched)

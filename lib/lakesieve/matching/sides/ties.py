@@ -18,7 +18,6 @@ from lakesieve.kernels.sketches import banding
 from lakesieve.matching.candidates import candidate_groups
 from lakesieve.matching.features import UNLIMITED
 from lakesieve.matching.pieces import bounded
-from lakesieve.matching.ranking import sharing
 from lakesieve.matching.verify import compared, group_starts, ranked_sets
 from lakesieve.stages.workspace import Workspace
 
@@ -39,7 +38,7 @@ def ties(
 ) -> DataFrame:
     """The `_ties` that rows share, and one more for each cluster of near copies."""
     own = rows.select("_row", F.explode("_ties").alias("tie"))
-    found = sharing(own, "tie").select(*TIES.names)
+    found = workspace.sharing(own, "tie").select(*TIES.names)
     workspace.announce("finding similar rows")
     bands = banding(threshold).bands
     groups = candidate_groups(rows, bands, workspace)

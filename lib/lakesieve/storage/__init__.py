@@ -1,0 +1,1 @@
+"""Where files are: in a local or mounted folder, or in S3."""
