@@ -23,6 +23,7 @@ bench: $(INSTALLED) build/peers/installed
 	$(BIN)/python -m compileall -q lib
 	$(BIN)/python benchmarks/run.py $(foreach case,$(CASES),'$(case)')
 	$(if $(CASES),,$(BIN)/python benchmarks/scrape.py && $(BIN)/python benchmarks/sizing.py)
+	$(if $(CASES),,$(BIN)/python benchmarks/review.py)
 
 wheel: $(INSTALLED)
 	$(BIN)/python -m build --wheel

@@ -21,10 +21,11 @@ from commands import (
     timed,
 )
 from corpus import write_corpus
-from tables import write_features, write_orders
+from tables import write_features, write_orders, write_votes
 
 TEST_SETS = Path(os.environ.get("TEST_SETS", ROOT.parent / "shared" / "data" / "leakage"))
 REFERENCES = [str(TEST_SETS / name) for name in ("gsm8k_test.jsonl", "HumanEval.jsonl.gz")]
+INTENTS = TEST_SETS.parent / "labels" / "banking77_uniform10.csv"
 SAMPLE = str(ROOT / "jobs" / "examples" / "test.csv")
 ORDERS = str(ROOT / "benchmarks" / "orders.yaml")
 Source = Callable[[], Path]
@@ -79,6 +80,11 @@ def cut_tail(source: Path, head: Path, tail: Path) -> None:
     tail.write_bytes(b"".join(lines[-len(lines) // 100 :]))
 
 
+def _ways(job: str, **options: object) -> dict[str, Command]:
+    interfaces = {"CLI": cli, "Python": python_api, "spark-submit": spark_job}
+    return {name: way(job, **options) for name, way in interfaces.items()}
+
+
 DOCUMENTS, PARQUET = corpus("documents.jsonl", 1000), corpus("documents.parquet", 1000)
 SMALL = corpus("small.jsonl", 0.96, 150)
 OPTIONS = {
@@ -87,7 +93,6 @@ OPTIONS = {
     "gate": {"contract": str(ROOT / "contracts" / "documents.yaml")},
     "drift": {"baseline": str(WORK / "small.jsonl")},
 }
-INTERFACES = {"CLI": cli, "Python": python_api, "spark-submit": spark_job}
 DAFT = {"dedup": cli("dedup"), "copy": peer("delta_copy.py"), "Daft": peer("daft_minhash.py")}
 RENSA = {"rensa": peer("rensa_minhash.py")}
 
@@ -124,6 +129,15 @@ BESIDE_PEERS = {
         },
     ),
     "drift": Case(partial(features, 1_000_000), {"drift": drift, "Evidently": evidently}),
+    "labels": Case(
+        partial(Path, INTENTS),
+        _ways("labels", label="label") | {"cleanlab": peer("cleanlab_labels.py")},
+    ),
+    "agreement": Case(
+        partial(write_votes, WORK / "votes.csv"),
+        _ways("agreement", item="item", annotator="annotator", label="label")
+        | {"crowd-kit": peer("crowdkit_votes.py")},
+    ),
 }
 ALONE = {
     **{
@@ -131,7 +145,7 @@ ALONE = {
         for job in ("dedup", "curate")
     },
     **{
-        f"{size}-{job}": Case(source, {name: way(job, **own) for name, way in INTERFACES.items()})
+        f"{size}-{job}": Case(source, _ways(job, **own))
         for size, source in {"small": SMALL, "large": corpus("quarter.jsonl", 250)}.items()
         for job, own in OPTIONS.items()
     },

@@ -14,7 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
-from cases import CASES, REFERENCES, SAMPLE, SMALL
+from cases import CASES, INTENTS, REFERENCES, SAMPLE, SMALL
 from commands import OUT, WORK, cli, elsewhere, timed
 from deltalake import DeltaTable
 
@@ -66,8 +66,8 @@ def main() -> None:
     print("| Case | Tool | Seconds | MB/s | Speed-up | GB | Rows kept | Planted copies left |")
     print("|---|---|---|---|---|---|---|---|")
     for name in [own for pattern in options.cases or "*" for own in matching(CASES, pattern)]:
-        if name == "leakage" and not all(map(os.path.exists, REFERENCES)):
-            print(f"| {name} | skipped: TEST_SETS must name a folder with GSM8K and HumanEval |")
+        if not all(map(os.path.exists, {"leakage": REFERENCES, "labels": [INTENTS]}.get(name, ()))):
+            print(f"| {name} | skipped: it needs public data, see TEST_SETS |")
             continue
         source = options.corpus or elsewhere(CASES[name].source)
         run_case(name, source, options.repeats)

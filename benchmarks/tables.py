@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 BAD_SHARE = 0.001
@@ -52,3 +53,19 @@ def write_features(path: Path, rows: int, seed: int) -> Path:
         pa.table(columns), partial := path.with_suffix(".partial"), row_group_size=250_000
     )
     return partial.rename(path)
+
+
+def write_votes(path: Path, items: int = 200_000, each: int = 5, people: int = 2000) -> Path:
+    """On five classes, by annotators who are right from a third of the time to nearly always."""
+    rng = np.random.default_rng(1)
+    item = np.repeat(np.arange(items), each)
+    who = (
+        np.repeat(rng.integers(people, size=items), each) + np.tile(np.arange(each) ** 2, items)
+    ) % people
+    truths, is_right = (
+        rng.integers(5, size=items)[item],
+        rng.random(len(who)) < rng.uniform(0.33, 0.98, people)[who],
+    )
+    label = (truths + ~is_right * rng.integers(1, 5, len(who))) % 5
+    pyarrow.csv.write_csv(pa.table({"item": item, "annotator": who, "label": label}), path)
+    return path

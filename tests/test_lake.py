@@ -28,7 +28,7 @@ def test_a_lake_has_its_tables_and_accounts_for_every_row(lakes):
     assert sorted([*run.kept, *run.removed]) == list(range(1, run.summary["rows"]["input"] + 1))
     assert [finding[:2] for finding in run.found("drop")] == list(run.removed.items())
     assert run.result.data.count() == run.summary["rows"]["kept"] == len(run.kept)
-    (file,) = run.lake.glob("runs/*/*")
+    (file,) = run.lake.glob("runs/*/*.json")
     assert json.loads(file.read_bytes()) == run.summary
     commit = next(iter(DeltaTable((run.lake / "data").as_uri()).history()))
     assert json.loads(commit["userMetadata"]) == {"run_id": run.summary["run_id"]}

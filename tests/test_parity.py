@@ -15,6 +15,8 @@ from lakesieve.engine import embedded, spark_session
 from lakesieve.matching import candidates
 from lakesieve.matching.leaks import references
 from lakesieve.records import files
+from test_agreement import NAMES, crowd
+from test_labels import topics
 from test_layouts import LAYOUTS
 from test_leakage import question
 from test_sources import typed_table
@@ -68,6 +70,18 @@ def test_both_engines_split_and_append_alike(lakes, spark, options):
             run = lakes.split(batch, out, group="user", append=True, **options, **engine)
     assert "joins_sides" in run.removed.values()
     assert contents(lakes.folder / "theirs") == contents(lakes.folder / "ours")
+
+
+def test_both_engines_judge_labels_and_votes_alike(lakes, spark):
+    votes = [
+        dict(zip(NAMES.values(), own, strict=True)) for own in crowd([0.9, 0.7, 0.6, 0.5, 0.4])
+    ]
+    jobs = {"labels": (topics(400, 3, 0.1)[0], {"label": "label"}), "agreement": (votes, NAMES)}
+    for job, (rows, options) in jobs.items():
+        source = lakes.file(rows)
+        ours, theirs = (lakes.run(job, source, **options, **own) for own in ({}, {"spark": spark}))
+        assert theirs.summary["checks"] == ours.summary["checks"]
+        assert contents(theirs.lake) == contents(ours.lake)
 
 
 def test_engines_take_turns_on_one_lake(lakes, spark):

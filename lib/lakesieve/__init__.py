@@ -7,22 +7,38 @@ from lakesieve.errors import GateError, InputError
 from lakesieve.memory import keep_freed_memory, rarely_collecting
 
 if TYPE_CHECKING:
-    from lakesieve.jobs.api import curate, dedup, drift, gate, leakage, split
+    from lakesieve.jobs.api import (
+        agreement,
+        curate,
+        dedup,
+        drift,
+        gate,
+        labels,
+        leakage,
+        publish,
+        split,
+    )
     from lakesieve.jobs.guard import Guard
     from lakesieve.jobs.result import Result
+    from lakesieve.report.story import explain
 
 __all__ = [
     "GateError",
     "Guard",
     "InputError",
     "Result",
+    "agreement",
     "curate",
     "dedup",
     "drift",
+    "explain",
     "gate",
+    "labels",
     "leakage",
+    "publish",
     "split",
 ]
+_HOMES = {"Guard": "jobs.guard", "explain": "report.story"}
 
 
 def __getattr__(name: str) -> Any:
@@ -31,6 +47,4 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'lakesieve' has no attribute {name!r}")
     keep_freed_memory()
     with rarely_collecting():
-        return getattr(
-            import_module(f"lakesieve.jobs.{'guard' if name == 'Guard' else 'api'}"), name
-        )
+        return getattr(import_module(f"lakesieve.{_HOMES.get(name, 'jobs.api')}"), name)

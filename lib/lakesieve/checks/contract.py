@@ -28,6 +28,8 @@ class Contract(Check):
     more often than it tolerates."""
 
     name = "contract"
+    dimension = "validity"
+    advice = "Correct the rows that break these rules, or agree a new contract."
     guarding_flag = "--contract"
     path: Path | None = Field(
         None, description="An ODCS contract, a JSON Schema or a Great Expectations suite."

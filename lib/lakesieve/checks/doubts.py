@@ -160,6 +160,7 @@ class Doubts(Rules):
     `review`, `drop` or `off`."""
 
     name = "doubts"
+    dimension = "text quality"
     cut_off: Action = rule("review", "The answer stops in the middle.")
     echoes_prompt: Action = rule("review", "The answer only repeats the prompt.")
     refusal: Action = rule("review", "The answer is a refusal.")

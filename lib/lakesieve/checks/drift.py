@@ -12,6 +12,7 @@ from lakesieve.errors import InputError
 from lakesieve.lake.folder import SUMMARY
 from lakesieve.lake.tables import PROFILES
 from lakesieve.profiles import profile
+from lakesieve.profiles.charts import charts_of, diversity
 from lakesieve.profiles.measuring import profile_of
 from lakesieve.profiles.stage import Profiles, Profiling, stored_profile
 from lakesieve.records.layouts import folded
@@ -39,6 +40,7 @@ class Drift(Check, FitStage):
     rows that the lake held. Drift fails `drift`, and makes other jobs warn."""
 
     name = "drift"
+    advice = "Ask whoever supplies the data what changed, before you train on it."
     sums_all_rows = True
     enabled: bool = Field(True, description="Profile and compare.")
     baseline: Annotated[
@@ -84,11 +86,16 @@ class Drift(Check, FitStage):
     def judge(self, evidence: Evidence) -> Outcome:
         (found,) = evidence.state
         tables = {PROFILES.name: [{"profile": found.stored()}]}
-        if not (found.baseline and found.own):
-            return Outcome(
-                "pass", {"features": 0, "drifted": 0, "schema_changes": 0}, tables=tables
-            )
-        return replace(self.compared(found, "fail" if evidence.audit else "warn"), tables=tables)
+        outcome = Outcome("pass", {"features": 0, "drifted": 0, "schema_changes": 0})
+        if found.baseline and found.own:
+            outcome = self.compared(found, "fail" if evidence.audit else "warn")
+        rows = found.own.get(profile.WHOLE, profile.Rows())
+        return replace(
+            outcome,
+            tables=tables,
+            charts=charts_of(rows, found.identifiers),
+            scores=diversity(rows.text),
+        )
 
     def compared(self, found: Profiles, on_drift: Status) -> Outcome:
         from lakesieve.profiles import comparison

@@ -19,7 +19,7 @@ from lakesieve.matching.features import Features
 from lakesieve.matching.sketches import sketches
 from lakesieve.records import columns
 from lakesieve.records.options import Reading
-from lakesieve.stages.kinds import Check, Evidence, Matched, Outcome, Sketching
+from lakesieve.stages.kinds import YIELDING_IDS, Check, Evidence, Matched, Outcome, Sketching
 from lakesieve.stages.rows import Rows
 from lakesieve.stages.workspace import Workspace
 
@@ -29,6 +29,9 @@ class Duplicates(Check, Sketching):
     that may correct or contradict each other are kept and marked for review."""
 
     name = "duplicates"
+    dimension = "uniqueness"
+    scored = ("drop",)
+    advice = "Raise `duplicates.max_group_tokens` if no duplicate may remain."
     enabled: bool = Field(True, description="Look for duplicates.")
     threshold: float = Field(
         0.8, ge=0.2, le=1, description="The least Jaccard similarity, over 5-token shingles."
@@ -94,6 +97,9 @@ class Duplicates(Check, Sketching):
         return merit
 
     def match(self, rows: DataFrame, workspace: Workspace) -> Matched:
+        if YIELDING_IDS in rows.columns:
+            yields = F.array_contains(YIELDING_IDS, F.col("_id"))
+            rows = rows.withColumn("_merit", F.when(yields, -np.inf).otherwise(F.col("_merit")))
         return Matched(duplicates(rows, self.threshold, self.max_group_tokens, workspace))
 
     def sketch_settings(self, options: Reading) -> dict[str, Any]:

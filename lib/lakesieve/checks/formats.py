@@ -38,6 +38,7 @@ class Formats(Check, MatchStage):
     JSON, a code block, a number, a short phrase or a list, and this one is not."""
 
     name = "formats"
+    dimension = "text quality"
     action: Action = rule("review", "`review`, `drop` or `off`.")
     task: str | None = Field(
         None,

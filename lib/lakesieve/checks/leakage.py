@@ -24,6 +24,8 @@ class Leakage(Check, FitStage):
     or are later than a cut-off. `curate` removes the sure ones, and `leakage` reports."""
 
     name = "leakage"
+    dimension = "leakage"
+    advice = "Do not report results on leaked test items, and review the doubtful rows."
     guarding_flag = "--against"
     against: Annotated[tuple[Reference, ...], BeforeValidator(listed)] = Field(
         (),

@@ -9,10 +9,16 @@ from pydantic import Field
 
 from lakesieve.kernels.buffers import as_numpy
 from lakesieve.kernels.shingles import ANSWER, EARLIER_ANSWERS, PROMPT
+from lakesieve.profiles.charts import by_size
 from lakesieve.stages.kinds import Check, Evidence, Measure, Outcome
 from lakesieve.stages.rows import Rows
 
-SERIES = ("tokens", "prompt_tokens", "answer_tokens")
+TITLES = {
+    "tokens": "Rows by length, in tokens",
+    "prompt_tokens": "Prompts by length, in tokens",
+    "answer_tokens": "Answers by length, in tokens",
+}
+SERIES = tuple(TITLES)
 PERCENTILES = {"min": 0, "p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
 
 
@@ -47,11 +53,13 @@ class Lengths(Check, Measure):
 
     def judge(self, evidence: Evidence) -> Outcome:
         metrics: dict[str, float] = {}
+        charts = {}
         for name in SERIES:
             own = {int(k.split()[1]): n for k, n in evidence.state.items() if k.split()[0] == name}
             if own:
                 metrics |= {f"{name}_{key}": value for key, value in _statistics(own).items()}
-        return Outcome("pass", metrics)
+                charts[TITLES[name]] = by_size(*np.array([*own.items()]).T)
+        return Outcome("pass", metrics, charts=charts)
 
 
 def _statistics(rows_by_length: dict[int, int]) -> dict[str, float]:

@@ -26,6 +26,7 @@ class Limits(Check, RowStage):
     remove good maths, code and short answers. `preset: strict-prose` sets them."""
 
     name = "limits"
+    dimension = "text quality"
     min_tokens: int | None = Field(None, description="`strict-prose`: 50.")
     max_tokens: int | None = Field(None, description="`strict-prose`: 5,000.")
     min_sentences: int | None = Field(None, description="`strict-prose`: 2.")

@@ -31,6 +31,7 @@ class Outliers(Check, MatchStage):
     the other rows of their kind (code, maths, or prose in one language), given 200 of those."""
 
     name = "outliers"
+    dimension = "text quality"
     action: Action = rule("review", "`review`, `drop` or `off`.")
     fence: float = Field(
         3, gt=0, description="How many interquartile ranges outside the quartiles is too far."

@@ -135,6 +135,7 @@ class Quality(Rules):
     that may be meant as it is, such as a repetition that the prompt asks for, is only marked."""
 
     name = "quality"
+    dimension = "text quality"
     looping: Action = rule("drop", "The text is stuck in a loop.")
     garbled: Action = rule("drop", "The text was decoded with the wrong encoding.")
     role_order: Action = rule("drop", "The turns are out of order, or the last has no answer.")

@@ -45,6 +45,8 @@ class Redact(Check, RowStage, Scrubber):
     then nowhere in the lake; the originals stay in the source, where `_source` points."""
 
     name = "redact"
+    dimension = "privacy"
+    scored = ("edit",)
     edits: ClassVar[bool] = True
     enabled: bool = Field(True, description="Redact.")
     kinds: Names = Field(KINDS, description="The built-in kinds to look for.")

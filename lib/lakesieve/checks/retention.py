@@ -68,6 +68,7 @@ class Retention(Check, Survey):
     column, with each slice's refusal rate and label shares. Warns when one loses too much."""
 
     name = "retention"
+    advice = "Check under Retention that no group of rows is being removed unfairly."
     enabled: bool = Field(True, description="Report retention.")
     slices: Names = Field((), description="More columns to slice by.")
     identity_terms: Names = Field(

@@ -17,6 +17,7 @@ class Safety(Check, RowStage):
     or punctuation. With no list, safety is not measured."""
 
     name = "safety"
+    dimension = "text quality"
     skipped_note = "not measured"
     words: Names = Field((), description="Sensitive words and phrases.")
     words_file: Path | None = Field(None, description="A UTF-8 file of more, one on each line.")

@@ -38,6 +38,7 @@ class Split(Check, Sketching):
     same one. Only the `split` job runs it."""
 
     name = "split"
+    can_be_overruled: ClassVar[bool] = False
     guarding_flag = "`split`"
     test: float = Field(0.1, gt=0, lt=1, description="The share of the rows to test on.")
     validation: float = Field(0, ge=0, lt=1, description="The share to validate on.")

@@ -26,6 +26,8 @@ class Validity(Check, RowStage):
     are like that: the fault is then in the file or the options rather than in single records."""
 
     name = READING_CHECK
+    dimension = "validity"
+    advice = "Mend these records in the source, and run again. They are in quarantine."
     max_unreadable: float = Field(
         0.5, ge=0, le=1, description="The run fails when a larger share of records is unreadable."
     )

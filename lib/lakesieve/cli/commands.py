@@ -5,16 +5,18 @@ from typing import Any
 import typer
 
 import lakesieve
-from lakesieve.cli import contract
+from lakesieve.cli import contract, reviewing
 from lakesieve.cli.exporter import exporter
 from lakesieve.cli.options import (
     BASELINE,
     CONTRACT,
     GROUPS,
     KEEPING,
+    PROBABILITIES,
     REFERENCES,
     SIDES,
     THRESHOLD,
+    VOTES,
     signature,
 )
 from lakesieve.cli.output import show
@@ -46,7 +48,7 @@ add_job(
     "curate",
     "Redact, clean, filter, decontaminate and deduplicate: the main job.",
     "chats.jsonl --out lake --against test.jsonl",
-    *(REFERENCES, CONTRACT, BASELINE, GROUPS, THRESHOLD, KEEPING),
+    *(REFERENCES, CONTRACT, BASELINE, GROUPS, THRESHOLD, KEEPING, PROBABILITIES),
 )
 add_job(
     "dedup",
@@ -78,6 +80,21 @@ add_job(
     "today.parquet --out audit --baseline orders@v3",
     BASELINE,
 )
+add_job(
+    "labels",
+    "Report how balanced the classes are, and which labels are likely wrong.",
+    "intents.csv --out audit --label intent",
+    *(PROBABILITIES, THRESHOLD),
+)
+add_job(
+    "agreement",
+    "Report how far annotators agree, who is able, and what to label next.",
+    "votes.csv --out audit --item item --annotator worker --label label",
+    VOTES,
+)
+app.command(epilog="Example: lakesieve explain lake chats.jsonl:12")(reviewing.explain)
+app.command(epilog="Example: lakesieve review lake")(reviewing.review)
+app.command(epilog="Example: lakesieve publish lake")(reviewing.publish)
 app.command(epilog="Example: lakesieve exporter --lake chats=lake --table orders=tables/orders")(
     exporter
 )

@@ -71,6 +71,22 @@ BASELINE = {
     "slice": _value(list[str], "COL", "Also compare within each of its values. Can repeat."),
     "ignore": _value(list[str], "COL", "A column or feature that may drift. Can repeat."),
 }
+PROBABILITIES = {
+    "probabilities": _value(
+        str, "COL", "Your own, as one column or the start of one for each class."
+    ),
+}
+VOTES = {
+    "item": _value(str, "COL", "What was voted on."),
+    "annotator": _value(str, "COL", "Who voted."),
+    "gold": _value(str, "COL", "The right label, where it is known."),
+    "seconds": _value(str, "COL", "How long each vote took."),
+    "level": _value(Literal["nominal", "ordinal", "interval"], None, "The labels' scale."),
+    "scale": _value(list[str], "LABEL", "Labels that are not numbers, lowest first. Can repeat."),
+    "window": _value(str, "day", "Of time: hour, day, week, month or year."),
+    "load": _value(int, "50", "The most items to give one person."),
+    **{name: GROUPS[name] for name in ("time", "timezone")},
+}
 SIDES = {
     "test": _value(float, "0.1", "The share of the rows to test on."),
     "validation": _value(float, "0", "The share to validate on."),

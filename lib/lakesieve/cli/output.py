@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lakesieve.storage.places import Place
 
-Lines = list[tuple[str, int | None]]
+Lines = list[tuple[str, float | None]]
 ACTIONS = {"drop": "removed", "edit": "edited", "review": "marked for review"}
 
 
@@ -25,16 +25,19 @@ def show(summary: dict[str, Any], lake: "Place", as_json: bool) -> None:
 def table(summary: dict[str, Any], lake: "Place") -> str:
     lines = _row_counts(summary) + _check_counts(summary["checks"])
     width = max(26, *(len(name) for name, count in lines if count is not None))
-    counts = [
-        f"{name:<{width}}{'' if n is None else format(n, ','):>12}".rstrip() for name, n in lines
-    ]
+    counts = [f"{name:<{width}}{_figure(n):>12}".rstrip() for name, n in lines]
     outcome = f"published to {lake / 'data'}" if summary["published"] else "nothing was published"
     if summary["audit"]:
         outcome = (
             f"findings are in {lake / 'findings'}" if summary["findings"] else "no row was changed"
         )
-    details = lake / "runs" / summary["run_id"] / "summary.json"
-    return "\n".join([*counts, "", f"{summary['verdict']}: {outcome}", f"summary: {details}"])
+    run = lake / "runs" / summary["run_id"]
+    files = [f"summary: {run / 'summary.json'}", f"report:  {run / 'report.html'}"]
+    return "\n".join([*counts, "", f"{summary['verdict']}: {outcome}", *files])
+
+
+def _figure(value: float | None) -> str:
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
 
 
 def _row_counts(summary: dict[str, Any]) -> Lines:

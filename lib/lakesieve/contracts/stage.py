@@ -28,6 +28,7 @@ class Enforcement(RowStage, Sketching):
     checker: Checker
 
     sees_own_drops: ClassVar[bool] = True
+    can_be_overruled: ClassVar[bool] = False
     is_binding: ClassVar[bool] = False
 
     @property

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
@@ -80,10 +81,40 @@ def load(table: Place, version: int | None = None) -> DeltaTable:
 
 def lost_file(table: Place, loaded: DeltaTable) -> str | None:
     """A file of that version that was vacuumed or deleted."""
+    files = files_of(table, loaded)
+    found = places.each(lambda file: file.exists(), files)
+    return next(
+        (own.name for own, is_there in zip(files, found, strict=True) if not is_there), None
+    )
+
+
+def files_of(table: Place, loaded: DeltaTable) -> list[Place]:
+    """Those that are inside the table's folder."""
     names = map(unquote, pa.table(loaded.get_add_actions())["path"].to_pylist())
-    own = [name for name in names if ":/" not in name]
-    found = places.each(lambda file: file.exists(), (table / name for name in own))
-    return next((name for name, is_there in zip(own, found, strict=True) if not is_there), None)
+    return [table / name for name in names if ":/" not in name]
+
+
+def has_later(table: Place, version: int) -> bool:
+    return exists(table) if version < 0 else (table / f"_delta_log/{version + 1:020}.json").exists()
+
+
+def append_for_good(table: Place, rows: pa.Table) -> None:
+    """Appends never conflict. Of two writers that both create the table, one fails harmlessly."""
+    configuration = {"delta.appendOnly": "true", "delta.dataSkippingNumIndexedCols": "0"}
+    if not exists(table):
+        with suppress(DeltaError):
+            schema, options = Schema.from_arrow(rows.schema), _options(table)
+            DeltaTable.create(
+                table.as_uri(), schema, configuration=configuration, storage_options=options
+            )
+    retrying = CommitProperties(max_commit_retries=100)
+    write_deltalake(
+        table.as_uri(),
+        rows,
+        mode="append",
+        storage_options=_options(table),
+        commit_properties=retrying,
+    )
 
 
 def schema_of(table: Place) -> pa.Schema:

@@ -122,6 +122,11 @@ def write_parts(folder: Place, schema: pa.Schema, compress: bool, batches: Batch
     return writer.close()
 
 
+def attempt(folder: Place) -> Place:
+    """A folder of its own for what one attempt at a task writes."""
+    return folder / uuid.uuid4().hex
+
+
 def write_table(folder: Place, table: pa.Table, compress: bool) -> Written:
     folder.mkdir()
     names = write_parts(folder, table.schema, compress, iter(table.to_batches()))

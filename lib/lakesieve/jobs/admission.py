@@ -6,6 +6,7 @@ from lakesieve.engine import delta_log
 from lakesieve.errors import InputError
 from lakesieve.jobs.inputs import Inputs
 from lakesieve.jobs.job import Job
+from lakesieve.lake import runs
 from lakesieve.lake.folder import Lake
 from lakesieve.lake.tables import DATA
 from lakesieve.records.layouts import folded
@@ -18,6 +19,8 @@ ADDING_OPERATIONS = {"WRITE", "MERGE", "STREAMING UPDATE", "COPY INTO", "RESTORE
 def sources_after(lake: Lake, inputs: Inputs, job: Job) -> list[str]:
     """The sources whose rows `data` will hold. Refuses a run that would lose another's rows."""
     own, settings = [source.name or UNNAMED for source in inputs.sources], job.settings
+    if job.revises:
+        return list(runs.behind_data(lake)[-1]["data"]["sources"])
     if job.audit or job.target or settings.replace or not delta_log.exists(lake.table(DATA)):
         return own
     last = lake.last_published()

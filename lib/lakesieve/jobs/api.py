@@ -5,19 +5,20 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
+
+from pyspark.sql import DataFrame, SparkSession
 
 from lakesieve.errors import InputError
-from lakesieve.jobs import definitions, settings
+from lakesieve.jobs import definitions, repeating, settings
 from lakesieve.jobs.inputs import Source
 from lakesieve.jobs.job import Job
 from lakesieve.jobs.result import Result
 from lakesieve.jobs.runner import run_job
+from lakesieve.lake import runs
+from lakesieve.lake.folder import Lake
 from lakesieve.storage import temporary
 from lakesieve.storage.places import Place
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
 
 Sources = Source | Sequence[Source]
 Folder = str | os.PathLike[str]
@@ -59,10 +60,20 @@ class Options(TypedDict, total=False):
     validation: float | None
     seed: int | None
     column: str | None
+    probabilities: str | None
+    item: str | None
+    annotator: str | None
+    gold: str | None
+    seconds: str | None
+    level: Literal["nominal", "ordinal", "interval"] | None
+    scale: Sequence[str] | None
+    window: Literal["hour", "day", "week", "month", "year"] | None
+    load: int | None
     preset: Literal["strict-prose"] | None
     html: Mapping[str, Any]
     redact: Mapping[str, Any]
     clean: Mapping[str, Any]
+    decisions: Mapping[str, Any]
     signals: Mapping[str, Any]
     quality: Mapping[str, Any]
     safety: Mapping[str, Any]
@@ -78,6 +89,8 @@ class Options(TypedDict, total=False):
     balance: Mapping[str, Any]
     leakage: Mapping[str, Any]
     split: Mapping[str, Any]
+    labels: Mapping[str, Any]
+    agreement: Mapping[str, Any]
 
 
 def curate(
@@ -158,11 +171,56 @@ def gate(
     return run(definitions.gate(config, options), source, out, spark)
 
 
+def labels(
+    source: Sources,
+    out: Folder | None = None,
+    *,
+    config: settings.Config = None,
+    spark: SparkSession | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Report how balanced the `label` column is, and which labels are likely wrong. It publishes
+    no rows."""
+    return run(definitions.labels(config, options), source, out, spark)
+
+
+def agreement(
+    source: Sources,
+    out: Folder | None = None,
+    *,
+    config: settings.Config = None,
+    spark: SparkSession | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Report how far the votes agree. The result's `table` gives `consensus`, `annotators`,
+    `annotator_pairs` and `assignments`."""
+    return run(definitions.agreement(config, options, out), source, out, spark)
+
+
+def publish(
+    lake: Folder,
+    *,
+    config: settings.Config = None,
+    spark: SparkSession | None = None,
+    engine: Literal["embedded", "spark"] | None = None,
+    remote: str | None = None,
+) -> Result:
+    """Apply reviewers' decisions now, with the settings of the lake's last run. `config` is needed
+    only for redaction patterns of your own, which the lake does not store."""
+    own, options = runs.existing(lake), {"engine": engine, "remote": remote}
+    job, sources = repeating.publishing(own, settings.load(config, {}).redact, options)
+    return run(job, sources, own.path, spark)
+
+
 def run(
     job: Job, source: Sources, out: Folder | Place | None, spark: SparkSession | None
 ) -> Result:
     if out is None:
         out = temporary.new_folder()
+    if job.appends and job.settings.decisions.enabled and not job.target:
+        frames = (own for own in definitions.listed(source) if isinstance(own, DataFrame))
+        session = spark or next((frame.sparkSession for frame in frames), None)
+        repeating.apply_pending(job, Lake.at(out), session)
     try:
         result = run_job(job, definitions.listed(source), out, spark)
     except InputError as error:

@@ -10,6 +10,8 @@ from lakesieve.errors import InputError
 from lakesieve.jobs.job import Job, Target
 from lakesieve.jobs.settings import Config, Settings, load
 from lakesieve.lake.folder import Lake, is_lake
+from lakesieve.records.layouts import folded
+from lakesieve.stages.kinds import Check
 from lakesieve.storage.places import place_of
 
 Given = Mapping[str, Any]
@@ -24,12 +26,14 @@ def curate(config: Config, options: Given) -> Job:
 
 def dedup(config: Config, options: Given) -> Job:
     own, frames = _settings(config, options, keeps_blanks=True)
-    return Job("dedup", [own.validity, own.duplicates, own.drift], own, frames=frames)
+    return Job(
+        "dedup", [own.decisions, own.validity, own.duplicates, own.drift], own, frames=frames
+    )
 
 
 def split(config: Config, options: Given) -> Job:
     own, frames = _settings(config, options, keeps_blanks=True)
-    return Job("split", [own.validity, own.split, own.drift], own, frames=frames)
+    return Job("split", [own.decisions, own.validity, own.split, own.drift], own, frames=frames)
 
 
 def leakage(config: Config, options: Given) -> Job:
@@ -46,10 +50,44 @@ def drift(config: Config, options: Given, out: str | os.PathLike[str] | None) ->
         raise InputError("give --baseline REF, and leave drift.enabled on")
     # A baseline may be a lake, its `data` or one of its runs.
     base = place_of(baseline).resolve()
-    lakes = filter(is_lake, [base, *base.parents[:2], *([place_of(out)] if out else [])])
+    checks = [*_redacting_as(own, out, base, *base.parents[:2]), own.validity, own.drift]
+    return Job(
+        "drift", checks, own, audit=True, frames=frames, as_is=True, is_summary=True, rereads=True
+    )
+
+
+def labels(config: Config, options: Given) -> Job:
+    own, frames = _settings(config, options, keeps_blanks=True)
+    if not (own.label and own.labels.is_on()):
+        raise InputError("give --label COL, and leave labels.enabled on")
+    checks = [
+        own.html,
+        own.redact,
+        own.clean,
+        own.validity,
+        own.duplicates,
+        own.labels,
+        own.balance,
+    ]
+    return Job("labels", checks, own, audit=True, frames=frames, rereads=True)
+
+
+def agreement(config: Config, options: Given, out: str | os.PathLike[str] | None) -> Job:
+    own, frames = _settings(config, options, keeps_blanks=True)
+    named = own.agreement.item, own.agreement.annotator, own.label
+    if not all(named) or len({folded(name or "") for name in named}) < len(named):
+        raise InputError("give --item COL, --annotator COL and --label COL, each another column")
+    # Where names are redacted, they get pseudonyms and so stay apart.
+    own = own.model_copy(update={"group": named[:2]})
+    checks = [*_redacting_as(own, out), own.validity, own.agreement]
+    return Job("agreement", checks, own, audit=True, frames=frames, as_is=True)
+
+
+def _redacting_as(own: Settings, *places: Any) -> list[Check]:
+    """Redaction, if one of these is a lake that redacts."""
+    lakes = filter(is_lake, map(place_of, filter(None, places)))
     is_redacted = any(run["redaction"] for lake in lakes for run in Lake(lake).summaries())
-    checks = [*([own.redact] if is_redacted else []), own.validity, own.drift]
-    return Job("drift", checks, own, audit=True, frames=frames, as_is=True, is_summary=True)
+    return [own.redact] if is_redacted else []
 
 
 def gate(config: Config, options: Given, target: Target | None = None) -> Job:
@@ -57,11 +95,15 @@ def gate(config: Config, options: Given, target: Target | None = None) -> Job:
     own, frames = _settings(config, options)
     if not own.contract.path:
         raise InputError("give --contract FILE")
-    measured = own.contract.measured_checks() - {"drift", "html", "redact", "clean"}
+    measured = own.contract.measured_checks() - {"decisions", "drift", "html", "redact", "clean"}
     measured |= {"leakage"} if own.leakage.is_on() else set()
     measured |= {"signals"} if measured & {"limits", "outliers", "retention"} else set()
     own = own if "validity" in measured else _keeping_blanks(own)
-    checks = [c for c in own.checks() if c.name in (*measured, "validity", "drift", "contract")]
+    checks = [
+        c
+        for c in own.checks()
+        if c.name in (*measured, "decisions", "validity", "drift", "contract")
+    ]
     measuring = frozenset(measured)
     return Job("gate", checks, own, frames=frames, as_is=True, measuring=measuring, target=target)
 

@@ -60,6 +60,8 @@ class TableInput:
     form: TableForm
     # True of the rows that the lake holds, when a run appends to them.
     published: bool = False
+    # True of them when a run goes over them again, to apply decisions.
+    revised: bool = False
 
     @property
     def source(self) -> str:
@@ -136,10 +138,10 @@ def _opened(
 
 
 def table_input(
-    name: str | None, version: int | None, frame: DataFrame, options: Reading
+    name: str | None, version: int | None, frame: DataFrame, options: Reading, revised: bool = False
 ) -> TableInput:
     form = table_form(arrow_schema(frame), name or "the DataFrame", options)
-    return TableInput(name, version, frame, form)
+    return TableInput(name, version, frame, form, revised=revised)
 
 
 def survey(inputs: Inputs, engine: Engine) -> None:

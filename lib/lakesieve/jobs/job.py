@@ -35,8 +35,12 @@ class Job:
     as_is: bool = False
     measuring: frozenset[str] = frozenset()
     target: Target | None = None
-    # Whether it only sums rows up. It then reads them twice, and spares the search for equal ids.
+    # Whether it only sums rows up. It then spares the search for equal ids.
     is_summary: bool = False
+    # Whether an audit comes back to the rows' text.
+    rereads: bool = False
+    # Whether its sources are the lake's own rows.
+    revises: bool = False
 
     @property
     def appends(self) -> bool:

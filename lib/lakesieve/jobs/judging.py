@@ -13,7 +13,9 @@ from lakesieve.jobs.job import Job
 from lakesieve.jobs.reading import Intake
 from lakesieve.lake.tables import FINDINGS
 from lakesieve.stages.kinds import (
+    KEPT_IDS,
     READING_CHECK,
+    SETTLED,
     STANDING,
     Evidence,
     MatchStage,
@@ -31,6 +33,14 @@ class Judged:
     # By the name of the lake's table.
     tables: dict[str, DataFrame]
     evidence: dict[str, Evidence]
+
+    def settled_marks(self) -> int:
+        """How many findings for review are on rows that a reviewer has decided on."""
+        if SETTLED not in self.rows.columns:
+            return 0
+        marks = self.tables[FINDINGS.name].where(F.col("action") == "review")
+        own = marks.select("_row", "check", "reason").distinct()
+        return self.rows.where(F.col(SETTLED)).select("_row").join(own, "_row").count()
 
     def outcomes(self, job: Job, counts: Mapping[str, int]) -> dict[str, Outcome]:
         figures: dict[str, float] = {f"rows.{name}": count for name, count in counts.items()}
@@ -66,7 +76,7 @@ def judge(job: Job, rows: DataFrame, intake: Intake) -> Judged:
     judged = Judged(rows, {FINDINGS.name: _flagged(rows)}, evidence)
     for name, stage in stages:
         if isinstance(stage, MatchStage):
-            _match(judged, name, stage, workspace)
+            _match(judged, name, stage, job.audit, workspace)
     own, findings = judged.rows.where(~F.col("_published")), judged.tables[FINDINGS.name]
 
     workspace.announce("measuring")
@@ -94,38 +104,54 @@ def judge(job: Job, rows: DataFrame, intake: Intake) -> Judged:
 
 def _flagged(rows: DataFrame) -> DataFrame:
     """The findings of the row stages."""
-    flagged = rows.select("_id", F.explode("_findings").alias("found")).select("_id", "found.*")
-    nothing = F.lit(None)
-    return flagged.withColumns(
-        {"score": nothing.cast("double"), "related_id": nothing.cast("string")}
-    )
+    flagged = rows.select("_row", "_id", F.explode("_findings").alias("found"))
+    absent = {"score": "double", "related_row": "long", "related_id": "string"}
+    nulls = (F.lit(None).cast(kind).alias(name) for name, kind in absent.items())
+    return flagged.select("_row", "_id", "found.*", *nulls)
 
 
-def _match(judged: Judged, name: str, stage: MatchStage, workspace: Workspace) -> None:
+def _match(
+    judged: Judged, name: str, stage: MatchStage, is_audit: bool, workspace: Workspace
+) -> None:
     own_drops = (F.col("_check") == name) & F.lit(stage.sees_own_drops)
     matched = stage.match(judged.rows.where(F.expr(STANDING) | own_drops), workspace)
     judged.evidence[name].state = matched.state
     judged.tables |= matched.tables
     if matched.added is not None:
         judged.rows = workspace.engine.attach(judged.rows, matched.added)
-    found, count = workspace.stash(matched.findings)
+    findings = matched.findings
+    if stage.can_be_overruled and KEPT_IDS in judged.rows.columns:
+        findings = _overruled(findings, judged.rows, workspace)
+    found, count = workspace.stash(findings)
     if count:
-        own = found.drop("_row", "related_row").withColumn("check", F.lit(name))
+        own = found.withColumn("check", F.lit(name))
         judged.tables[FINDINGS.name] = judged.tables[FINDINGS.name].unionByName(own)
-        if not judged.evidence[name].audit:
-            judged.rows = _with_drops(judged.rows, found, name, workspace)
+        if is_audit or not judged.evidence[name].audit:
+            judged.rows = _with_drops(judged.rows, found, name, not is_audit, workspace)
 
 
-def _with_drops(rows: DataFrame, found: DataFrame, check: str, workspace: Workspace) -> DataFrame:
+def _overruled(findings: DataFrame, rows: DataFrame, workspace: Workspace) -> DataFrame:
+    kept = rows.where(F.array_contains(KEPT_IDS, F.col("_id"))).select(
+        "_row", F.lit(True).alias("kept")
+    )
+    action = F.when(F.col("kept") & (F.col("action") == "drop"), "review").otherwise(
+        F.col("action")
+    )
+    return workspace.engine.attach(findings, kept).withColumn("action", action).drop("kept")
+
+
+def _with_drops(
+    rows: DataFrame, found: DataFrame, check: str, removes: bool, workspace: Workspace
+) -> DataFrame:
+    """In an audit, a row only gets the `_check` that would have removed it."""
     dropping = found.where(F.col("action") == "drop").groupBy("_row")
     drops = workspace.stash(dropping.agg(F.min("reason").alias("reason")))
     if not drops.rows:
         return rows
     by = F.when(F.col("reason").isNull(), F.col("_check")).otherwise(check)
     marked = workspace.engine.attach(rows, drops.frame)
-    return marked.withColumns({"_reason": F.coalesce("_reason", "reason"), "_check": by}).drop(
-        "reason"
-    )
+    reason = F.coalesce("_reason", "reason") if removes else F.col("_reason")
+    return marked.withColumns({"_reason": reason, "_check": by}).drop("reason")
 
 
 def _measured(

@@ -61,13 +61,15 @@ class Intake:
         totals: Counter[str] = sum((report.totals for report in self.reports), Counter())
         attempts = {report.task: report.attempt for report in self.reports}
         schema = self.row_pass.plan.schema
-        workspace.shards = Shards(self.folder / "shards", schema, attempts, totals["bytes"])
+        workspace.shards = Shards(
+            self.folder / "shards", schema, attempts, totals["bytes"], self.row_pass.keeps_text
+        )
         workspace.rows, workspace.tokens = totals["input"] + totals["published"], totals["tokens"]
 
     def _read_table(self, source: TableInput, order: int, number: int) -> list[Report]:
         # By position, since a dot or a backtick in a name would be taken for syntax.
         plain = source.frame.toDF(*(f"c{at}" for at in range(len(source.form.schema))))
-        origin = Origin(order, source.source, False, source.published)
+        origin = Origin(order, source.source, False, source.published, source.revised)
         read = partial(_read_table, self.row_pass, self.folder, source.form, origin, number)
         numbered = plain.withColumn("partition", F.spark_partition_id())
         return list(filter(None, self.workspace.workers.run_partitions(numbered, read)))

@@ -9,7 +9,9 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from lakesieve.engine.base import Engine
+from lakesieve.errors import InputError
 from lakesieve.lake.tables import (
+    BY_RUN,
     DATA,
     FINDINGS,
     METRICS,
@@ -61,6 +63,12 @@ class Result:
     def reference_items(self) -> DataFrame:
         """Each item of the references, and whether it is clean."""
         return self._own(REFERENCE_ITEMS)
+
+    def table(self, name: str) -> DataFrame:
+        """This run's rows of another table of the lake, such as `consensus` or `annotators`."""
+        if not (found := [own for own in BY_RUN if own.name == name]):
+            raise InputError(f"{name!r} is not one of {', '.join(own.name for own in BY_RUN)}")
+        return self._own(found[0])
 
     def _read(self, table: Table) -> DataFrame:
         return self._engine.read_delta(*self._versions[table.name])

@@ -1,5 +1,6 @@
 """Writing the Parquet files of `data` and `quarantine`."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -51,7 +52,8 @@ class Columns:
 
 def write_rows(
     rows: DataFrame, columns: Columns, run: Run, workspace: Workspace
-) -> dict[str, Written]:
+) -> tuple[dict[str, Written], Counter[str]]:
+    """With the rows that each check removed."""
     source = columns.source(workspace.shards.schema)
     names = quarantine_names(source, delta_log.schema_of(run.lake.table(QUARANTINE)))
     data = _Output.of(workspace, list(columns.of_data(workspace.shards.schema)))
@@ -59,13 +61,20 @@ def write_rows(
         workspace, [*QUARANTINE.schema, *map(pa.Field.with_name, source, names)]
     )
     values = [f"_added_{at}" for at in range(len(columns.added))]
-    own = rows.where(~F.col("_published")).select("_row", "_id", "_reason", *values)
+    own = rows.where(~F.col("_published")).select("_row", "_id", "_reason", "_check", *values)
     writer = _Writer(workspace.shards, columns, run.id, data, quarantine)
     files = workspace.run_groups(*workspace.by_shard(own), writer.write)
-    return {
-        DATA.name: parts.written(*data, chain(*(kept for kept, _ in files))),
-        QUARANTINE.name: parts.written(*quarantine, chain(*(removed for _, removed in files))),
+    written = {
+        DATA.name: parts.written(*data, chain(*(own.kept for own in files))),
+        QUARANTINE.name: parts.written(*quarantine, chain(*(own.removed for own in files))),
     }
+    return written, sum((own.removed_by for own in files), Counter[str]())
+
+
+class _Files(NamedTuple):
+    kept: list[str]
+    removed: list[str]
+    removed_by: Counter[str]
 
 
 class _Output(NamedTuple):
@@ -86,7 +95,7 @@ class _Writer:
     data: _Output
     quarantine: _Output
 
-    def write(self, keys: pa.Table) -> tuple[list[str], list[str]]:
+    def write(self, keys: pa.Table) -> _Files:
         order = keys["_task"][0].as_py()
         kept, removed = (PartWriter(*own, True, order) for own in (self.data, self.quarantine))
         standing = keys["_reason"].is_null()
@@ -97,7 +106,9 @@ class _Writer:
             lead = [pa.repeat(self.run_id, len(own)), own["_id"], rows["_source"], own["_reason"]]
             rest = rows.select(["_raw", "_shape", *source]).columns
             removed.write(pa.record_batch([*lead, *rest], schema=self.quarantine.schema))
-        return kept.close(), removed.close()
+        return _Files(
+            kept.close(), removed.close(), Counter(keys["_check"].drop_null().to_pylist())
+        )
 
     def _kept(self, keys: pa.RecordBatch, rows: pa.RecordBatch) -> pa.RecordBatch:
         found = dict(zip(rows.schema.names, rows.columns, strict=True)) | {"_id": keys["_id"]}

@@ -24,6 +24,7 @@ from lakesieve.records.options import Reading
 from lakesieve.records.problems import Rejected
 from lakesieve.records.schemas import Kind, SchemaPlan
 from lakesieve.stages.kinds import (
+    PARDONED,
     READING_CHECK,
     MatchStage,
     NamedStage,
@@ -33,7 +34,7 @@ from lakesieve.stages.kinds import (
     TableStage,
     scrubber_of,
 )
-from lakesieve.stages.rows import Rows
+from lakesieve.stages.rows import Flag, Rows
 from lakesieve.stages.shards import TASK_SHIFT, ShardWriter
 from lakesieve.storage.places import Place
 
@@ -55,6 +56,8 @@ class Origin(NamedTuple):
     name: str
     is_file: bool
     published: bool = False
+    # Such rows keep their ids and sources, and are not cleaned twice.
+    revised: bool = False
 
 
 @dataclass
@@ -131,10 +134,14 @@ class RowPass:
         findings: dict[int, list[tuple[str | None, ...]]] = {}
         fallen: dict[int, tuple[str, str]] = {}
         for check, stage in self.stages:
-            if isinstance(stage, RowStage) and not origin.published:
+            if isinstance(stage, RowStage) and _takes(stage, origin):
+                if stage.needs_ids:
+                    rows.notes["_id"] = self._ids(chunk, rows, origin, report)
                 rows, flags = stage.apply(rows)
                 if check in self.measuring:
                     flags = [flag._replace(action="review") for flag in flags]
+                if stage.can_be_overruled and PARDONED in rows.notes:
+                    flags = [_overruled(flag, rows.notes[PARDONED]) for flag in flags]
                 if isinstance(stage, Scrubber):
                     _scrub_diffs(stage, findings, {flag.row for flag in flags})
                 for flag in [f for f in flags if f.row not in fallen or f.action == "edit"]:
@@ -155,10 +162,13 @@ class RowPass:
                 keys[name] = _spread(
                     {r: own[at] for r, own in fallen.items()}, pa.string(), len(rows)
                 )
+        keys |= {"_source": chunk.sources} if origin.revised else {}
         return _Part(rows.batch, np.asarray(chunk.numbers), keys)
 
     def _ids(self, chunk: Chunk, rows: Rows, origin: Origin, report: Report) -> pa.Array:
         name = self.options.id and columns.find(chunk.batch.schema, self.options.id)
+        if origin.revised:
+            return chunk.hashes
         if not name or origin.published:
             carried = chunk.carries_ids and not origin.published
             return self.scrubber.safe_ids(chunk.hashes, chunk.hashes) if carried else chunk.hashes
@@ -199,6 +209,14 @@ class RowPass:
         return columns.conformed(arrays, len(rows), self.keys)
 
 
+def _takes(stage: RowStage, origin: Origin) -> bool:
+    return not (origin.published or (origin.revised and stage.edits))
+
+
+def _overruled(flag: Flag, pardoned: Array) -> Flag:
+    return flag._replace(action="review") if flag.action == "drop" and pardoned[flag.row] else flag
+
+
 def _spread(by_row: dict[int, Any], kind: pa.DataType, rows: int) -> pa.Array:
     """Null for the other rows, which are most."""
     places = np.full(rows, len(by_row))
@@ -220,7 +238,8 @@ def _scrub_diffs(scrubber: Scrubber, findings: dict[int, Any], touched: set[int]
 
 def _with_extras(part: _Part, origin: Origin) -> pa.RecordBatch:
     raw = part.keys.get("_raw") or pa.nulls(len(part.numbers), pa.string())
-    sourced = part.batch.append_column("_source", _sources(part.numbers, origin))
+    sources = part.keys.get("_source") or _sources(part.numbers, origin)
+    sourced = part.batch.append_column("_source", sources)
     return sourced.append_column("_raw", raw)
 
 

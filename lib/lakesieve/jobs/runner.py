@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -15,7 +14,8 @@ from lakesieve.engine.choice import open_engine
 from lakesieve.engine.delta_log import Commit
 from lakesieve.engine.parts import Written
 from lakesieve.errors import InputError
-from lakesieve.jobs import admission, identity, outputs, schemas, summary
+from lakesieve.jobs import admission, identity, outputs, revision, schemas, summary
+from lakesieve.jobs.examples import examples
 from lakesieve.jobs.history import History
 from lakesieve.jobs.inputs import Inputs, Source, located, open_inputs
 from lakesieve.jobs.job import Job
@@ -26,14 +26,16 @@ from lakesieve.jobs.references import References
 from lakesieve.jobs.result import Result
 from lakesieve.jobs.row_files import write_rows
 from lakesieve.jobs.row_pass import RowPass
+from lakesieve.jobs.scores import scores
 from lakesieve.lake import publish
 from lakesieve.lake.folder import Lake
-from lakesieve.lake.tables import DATA, FORMAT_VERSION, SKETCHES, TABLES
+from lakesieve.lake.tables import DATA, FINDINGS, FORMAT_VERSION, REFERENCE_ITEMS, SKETCHES, TABLES
 from lakesieve.memory import rarely_collecting
 from lakesieve.records import columns
+from lakesieve.report import page
+from lakesieve.report.examples import Example
 from lakesieve.stages.kinds import FitStage, named_stages
 from lakesieve.stages.workspace import Workspace
-from lakesieve.storage import places
 from lakesieve.storage.places import Place
 
 
@@ -44,7 +46,7 @@ def run_job(
     out: str | os.PathLike[str] | Place,
     spark: SparkSession | None = None,
 ) -> Result:
-    if not sources:
+    if not (sources or job.revises):
         raise InputError("give at least one source")
     started, lake = datetime.now(UTC), Lake.at(out)
     found = located(sources, lake.path)
@@ -59,11 +61,15 @@ def run_job(
         with publish.begin(lake, engine) as run:
             admission.require_same_redaction(lake, job)
             held_sources = admission.sources_after(lake, inputs, job)
-            workspace = Workspace(engine, run.scratch, job.options, announce)
+            workspace = Workspace(
+                engine, run.scratch, job.options, announce, lake=lake.path, job=job.name
+            )
             workspace.redaction = job.scrubber.policy()
+            workspace.checks = frozenset(name for name, _ in named_stages(job.checks))
+            inputs = revision.inputs_of(lake, workspace) if job.revises else inputs
             history, references = History(job, lake, workspace), References(job, lake, workspace)
             intake = _read(job, inputs, history, references)
-            written, judged = _execute(job, inputs, intake, history, run)
+            written, judged, shown = _execute(job, inputs, intake, history, run)
             commit = _data_commit(job, run, history, judged["checks"])
             data = {
                 "sources": held_sources,
@@ -76,6 +82,7 @@ def run_job(
                 "run_id": run.id,
                 "job": job.name,
                 "audit": job.audit,
+                "revision": job.revises,
                 **judged,
                 "inputs": inputs.described(),
                 "references": references.described,
@@ -83,14 +90,17 @@ def run_job(
                 "data": data if judged["published"] else None,
                 "redaction": workspace.redaction,
                 "settings": job.settings.for_summary(),
+                "working_folder": os.getcwd(),
                 "engine": engine.name,
                 "lakesieve_version": version("lakesieve"),
                 "started_at": started.isoformat(),
                 "judged_at": datetime.now(UTC).isoformat(),
             }
-            announce("publishing")
             replaced = [SKETCHES] * (not history.is_sketched)
-            publish.publish(run, written, report, commit, replaced)
+            earlier = next((own for own in lake.summaries() if own["job"] == job.name), None)
+            files = {page.REPORT: page.report(report, job.checks, shown, earlier, str(lake.path))}
+            announce("publishing")
+            publish.publish(run, written, report, files, commit, replaced)
             schema = written[DATA.name].schema if DATA.name in written else DATA.schema
             versions = _versions(lake, commit.table)
             if named:
@@ -129,7 +139,7 @@ def _read(job: Job, inputs: Inputs, history: History, references: References) ->
         job.options,
         stages,
         bool(held and job.settings.id),
-        not job.audit or job.is_summary,
+        not job.audit or job.rereads,
         job.measuring,
     )
     intake = read_rows(inputs, row_pass, workspace)
@@ -144,12 +154,12 @@ def _read(job: Job, inputs: Inputs, history: History, references: References) ->
 
 def _execute(
     job: Job, inputs: Inputs, intake: Intake, history: History, run: publish.Run
-) -> tuple[dict[str, Written], dict[str, Any]]:
+) -> tuple[dict[str, Written], dict[str, Any], list[Example]]:
     workspace, appends = intake.workspace, history.table is not None
     stored = schemas.columns_of(job, inputs, intake, history)
     if appends:
         history.recall(intake, inputs.carries_ids)
-    with workspace.engine.running(), ThreadPoolExecutor(1) as aside:
+    with workspace.engine.running():
         workspace.announce("numbering rows")
         rows = intake.rows()
         if not job.is_summary:
@@ -160,8 +170,9 @@ def _execute(
         judged = judge(job, rows, intake)
 
         workspace.announce("writing")
-        written = {} if job.audit else write_rows(judged.rows, stored, run, workspace)
-        aside.submit(places.remove_tree, workspace.shards.folder)
+        written, removed = (
+            ({}, {}) if job.audit else write_rows(judged.rows, stored, run, workspace)
+        )
         counts = summary.account(intake.input_rows, present, written)
         outcomes = judged.outcomes(job, counts)
         verdict = summary.verdict(counts, outcomes, appends, job.audit)
@@ -169,13 +180,23 @@ def _execute(
             judged.tables[SKETCHES.name] = history.sketches_to_store(judged.rows)
         workspace.announce("writing findings and sketches")
         written |= outputs.write_tables(judged, run, workspace)
+        workspace.announce("writing the report")
+        shown, settled = [], judged.settled_marks()
+        if written[FINDINGS.name].rows:
+            shown = examples(
+                judged.tables[FINDINGS.name], written.get(REFERENCE_ITEMS.name), workspace
+            )
     written |= outputs.write_outcomes(counts, outcomes, run, workspace)
-    return written, {
+    described = {
         **verdict,
         "rows": counts,
+        "removed_by": {own.name: removed[own.name] for own in job.checks if own.name in removed},
+        "scores": scores(job.checks, outcomes, judged.evidence),
+        "settled_marks": settled,
         "findings": summary.findings(judged.evidence),
         "checks": summary.checks(outcomes),
     }
+    return written, described, shown
 
 
 def _versions(lake: Lake, data: Place) -> dict[str, tuple[Place, int]]:

@@ -39,6 +39,7 @@ def columns_of(job: Job, inputs: Inputs, intake: Intake, history: History) -> Co
     # A table's columns keep their types, unless they have to be the lake's.
     untyped = {folded(name) for file in inputs.files for name in file.reader.untyped()}
     untyped |= {folded(name) for name, _ in plan.kinds}
+    untyped |= {folded(f.name) for f in plan.schema if job.revises and f.type == pa.string()}
     types = {
         name: held.get(folded(name), checked[folded(name)])
         for name in plan.schema.names

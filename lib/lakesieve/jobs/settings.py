@@ -9,14 +9,17 @@ from typing import Any, Literal, Self
 import yaml
 from pydantic import Field, ValidationError, model_validator
 
+from lakesieve.checks.agreement import Agreement
 from lakesieve.checks.balance import Balance
 from lakesieve.checks.clean import Clean
 from lakesieve.checks.contract import Contract
+from lakesieve.checks.decisions import Decisions
 from lakesieve.checks.doubts import Doubts
 from lakesieve.checks.drift import Drift
 from lakesieve.checks.duplicates import Duplicates
 from lakesieve.checks.formats import Formats
 from lakesieve.checks.html import Html
+from lakesieve.checks.labels import Labels
 from lakesieve.checks.leakage import Leakage
 from lakesieve.checks.lengths import Lengths
 from lakesieve.checks.limits import STRICT_PROSE, Limits
@@ -39,6 +42,11 @@ SHORT = {
     "cutoff": ["leakage.cutoff", "split.cutoff"],
     **{name: [f"duplicates.{name}"] for name in ("keep", "keep_by")},
     "against": ["leakage.against"],
+    "probabilities": ["labels.probabilities"],
+    **{
+        name: [f"agreement.{name}"]
+        for name in ("item", "annotator", "gold", "seconds", "level", "scale", "window", "load")
+    },
     "baseline": ["drift.baseline"],
     "slice": ["drift.slices"],
     "ignore": ["drift.ignore"],
@@ -75,6 +83,7 @@ class Settings(Reading):
     html: Html = Field(default_factory=Html)
     redact: Redact = Field(default_factory=Redact)
     clean: Clean = Field(default_factory=Clean)
+    decisions: Decisions = Field(default_factory=Decisions)
     validity: Validity = Field(default_factory=Validity)
     signals: Signals = Field(default_factory=Signals)
     quality: Quality = Field(default_factory=Quality)
@@ -85,12 +94,14 @@ class Settings(Reading):
     duplicates: Duplicates = Field(default_factory=Duplicates)
     outliers: Outliers = Field(default_factory=Outliers)
     formats: Formats = Field(default_factory=Formats)
+    labels: Labels = Field(default_factory=Labels)
     lengths: Lengths = Field(default_factory=Lengths)
     balance: Balance = Field(default_factory=Balance)
     retention: Retention = Field(default_factory=Retention)
     drift: Drift = Field(default_factory=Drift)
     contract: Contract = Field(default_factory=Contract)
     split: Split = Field(default_factory=Split)
+    agreement: Agreement = Field(default_factory=Agreement)
 
     @model_validator(mode="before")
     @classmethod
@@ -100,10 +111,25 @@ class Settings(Reading):
             return given | {"limits": STRICT_PROSE | own if isinstance(own, dict) else own}
         return given
 
+    @model_validator(mode="before")
+    @classmethod
+    def _a_label_is_checked(cls, given: Any) -> Any:
+        if (
+            isinstance(given, dict)
+            and given.get("label")
+            and isinstance(own := given.get("labels", {}), dict)
+        ):
+            return given | {"labels": own | {"enabled": own.get("enabled") is not False}}
+        return given
+
     def checks(self) -> list[Check]:
         """Those of `curate`, in the order in which they run. Redacting comes before cleaning, whose
         diffs quote the text."""
-        return [value for name, value in self if isinstance(value, Check) and name != "split"]
+        return [
+            value
+            for name, value in self
+            if isinstance(value, Check) and name not in ("split", "agreement")
+        ]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -54,6 +54,8 @@ def checks(outcomes: Mapping[str, Outcome]) -> dict[str, dict[str, Any]]:
     return {
         name: {"status": own.status, "metrics": own.metrics, "message": own.message}
         | ({"details": own.details} if own.details else {})
+        | ({"charts": own.charts} if own.charts else {})
+        | ({"grids": {n: grid._asdict() for n, grid in own.grids.items()}} if own.grids else {})
         for name, own in outcomes.items()
     }
 

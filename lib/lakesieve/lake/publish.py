@@ -7,7 +7,7 @@ point of a run that publishes no data.
 
 import json
 import secrets
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -20,7 +20,7 @@ from lakesieve.engine.delta_log import Commit
 from lakesieve.engine.parts import Written
 from lakesieve.lake.folder import SUMMARY, Lake
 from lakesieve.lake.locks import Confirm
-from lakesieve.lake.tables import BY_RUN, DATA, TABLES, Table
+from lakesieve.lake.tables import BY_RUN, DATA, Table
 from lakesieve.storage import places, temporary
 from lakesieve.storage.places import Place
 
@@ -70,9 +70,12 @@ def publish(
     run: Run,
     tables: dict[str, Written],
     summary: dict[str, Any],
+    files: Mapping[str, str],
     data: Commit,
     replaced: Collection[Table],
 ) -> None:
+    for name, content in files.items():
+        (run.folder / name).write_bytes(content.encode(errors="replace"))
     text = json.dumps(summary, indent=2, ensure_ascii=False) + "\n"
     places.write_whole(run.folder / SUMMARY, text.encode())
     for table in BY_RUN:
@@ -129,7 +132,7 @@ def _finish(run: Run) -> None:
 def _undo(run: Run) -> None:
     places.remove_tree(run.scratch)
     if (run.folder / SUMMARY).exists():
-        for table in TABLES:
+        for table in (*BY_RUN, DATA):
             path = run.lake.table(table)
             if not delta_log.exists(path):
                 places.remove_tree(path)

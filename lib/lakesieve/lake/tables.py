@@ -22,6 +22,10 @@ def _text(*names: str) -> dict[str, pa.DataType]:
     return dict.fromkeys(names, pa.string())
 
 
+def _floats(*names: str) -> dict[str, pa.DataType]:
+    return dict.fromkeys(names, pa.float64())
+
+
 DATA = Table("data", pa.schema(_text("_id", "_source", "_shape")), ("_id",))
 QUARANTINE = Table(
     "quarantine", pa.schema(_text("run_id", "_id", "_source", "reason", "_raw", "_shape")), ("_id",)
@@ -62,10 +66,64 @@ PROFILES = Table("profiles", pa.schema(_text("run_id", "profile")), ())
 SKETCHES = Table(
     "sketches", pa.schema(_text("run_id", "_id") | {"keys": pa.list_(pa.int64())}), ("_id",)
 )
+# Of `agreement`. They name no row, but may name people.
+CONSENSUS = Table(
+    "consensus",
+    pa.schema(
+        _text("run_id", "item", "label")
+        | _floats("confidence")
+        | {"votes": pa.int64()}
+        | _floats("entropy")
+        | _text("drift", "gold")
+    ),
+    (),
+)
+ANNOTATORS = Table(
+    "annotators",
+    pa.schema(
+        _text("run_id", "annotator")
+        | {"votes": pa.int64()}
+        | _floats("ability", "low", "high", "alpha", "beta")
+        | {"history": pa.list_(pa.float64()), "repeats": pa.int64()}
+        | _floats("self_agreement", "seconds")
+    ),
+    (),
+)
+ANNOTATOR_PAIRS = Table(
+    "annotator_pairs",
+    pa.schema(
+        _text("run_id", "annotator", "other")
+        | {"items": pa.int64()}
+        | _floats("agreement", "kappa", "low", "high")
+        | _text("reading")
+    ),
+    (),
+)
+ASSIGNMENTS = Table(
+    "assignments",
+    pa.schema(
+        _text("run_id") | {"rank": pa.int64()} | _text("item", "annotator") | _floats("confidence")
+    ),
+    (),
+)
+OF_VOTES = (CONSENSUS, ANNOTATORS, ANNOTATOR_PAIRS, ASSIGNMENTS)
+
+# Written by reviewers, at any time. See `decisions.Decision`.
+DECISIONS = Table(
+    "decisions",
+    pa.schema(
+        _text("decision_id", "batch")
+        | {"at": pa.timestamp("us", "UTC")}
+        | _text("reviewer", "run_id", "_id", "action", "note")
+        | {"was_kept": pa.bool_()}
+        | _text("content", "result", "value", "before", "undoes")
+    ),
+    ("_id",),
+)
 
 # These are written one run's rows at a time. `data` is committed after them.
-BY_RUN = (QUARANTINE, FINDINGS, SIGNALS, REFERENCE_ITEMS, SKETCHES, PROFILES, METRICS)
-TABLES = (*BY_RUN, DATA)
+BY_RUN = (QUARANTINE, FINDINGS, SIGNALS, REFERENCE_ITEMS, *OF_VOTES, SKETCHES, PROFILES, METRICS)
+TABLES = (*BY_RUN, DATA, DECISIONS)
 
 
 def quarantine_names(source: list[pa.Field], earlier: pa.Schema) -> list[str]:

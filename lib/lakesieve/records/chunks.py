@@ -25,6 +25,8 @@ class Chunk:
     kinds: set[tuple[str, str]] = field(default_factory=set)
     # Whether the hashes are a lake's ids, which may be anything.
     carries_ids: bool = False
+    # A lake's `_source`.
+    sources: pa.Array | None = None
 
 
 def shape_of(
@@ -81,4 +83,4 @@ class TableForm:
             hashes = hex_text(row_digests(source))
             ids = hashes if ids is None else pc.coalesce(ids, hashes)
         batch = columns.conformed(named, len(numbers), run)
-        return Chunk(batch, numbers, ids, carries_ids=self.is_lake)
+        return Chunk(batch, numbers, ids, carries_ids=self.is_lake, sources=named.get("_source"))

@@ -23,15 +23,34 @@ def of_rows(batch: pa.RecordBatch, options: Reading) -> pa.Array:
     found = [(np.empty(0, np.int64), pa.array([], pa.string()))]
     for name in filter(None, (columns.find(batch.schema, name) for name in options.group)):
         for values, owners in _values(batch[name], name):
-            if matching(values, PLACEHOLDER).any():
-                raise InputError(
-                    f"the group column {name!r} was redacted, so its groups are lost: "
-                    "curate the original with --group, which gives pseudonyms to single values"
-                )
+            _require_unredacted(values, name)
             filled = as_numpy(pc.not_equal(values, "").fill_null(False))
             keys = pc.binary_join_element_wise(folded(name), values.filter(filled), "=")
             found.append((owners[filled], keys))
     return listed(found, len(batch))
+
+
+def single_values(batch: pa.RecordBatch, name: str) -> pa.Array:
+    """A column of names or labels as text, the same however it was saved. Blanks are null."""
+    if not (own := columns.find(batch.schema, name)):
+        return pa.nulls(len(batch), pa.string())
+    column = batch[own]
+    is_nested = pa.types.is_nested(column.type) or column.type == pa.binary()
+    text = None if is_nested else pc.utf8_trim_whitespace(_as_text(column))
+    if text is None or matching(text, r'^\[\s*["\d].*,.*\]$').any():
+        raise InputError(
+            f"column {own!r} holds several values a row: multi-label data is not supported"
+        )
+    _require_unredacted(text, own)
+    return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def _require_unredacted(values: pa.Array, name: str) -> None:
+    if matching(values, PLACEHOLDER).any():
+        raise InputError(
+            f"the group column {name!r} was redacted, so its groups are lost: "
+            "curate the original with --group, which gives pseudonyms to single values"
+        )
 
 
 def _values(column: pa.Array, name: str) -> Iterator[tuple[pa.Array, Array]]:

@@ -21,6 +21,17 @@ READING_CHECK = "validity"
 # The rows that no check has removed.
 STANDING = "_reason IS NULL"
 MOST_NOTES = 5
+# Notes on the rows that a reviewer has kept, which only a gate may then remove. Until ids are
+# unique, a row is `PARDONED` if it may be one of the `KEPT_IDS`. Any decision settles its marks.
+PARDONED, KEPT_IDS, SETTLED = "_pardoned", "_kept_ids", "_settled"
+# How the detail of a finding starts that proposes a label.
+SUGGESTED = "Suggested label: "
+# Those that were restored as duplicates. In any order of the rows, the other copy stays too.
+YIELDING_IDS = "_yielding_ids"
+DIMENSIONS = (
+    *("validity", "uniqueness", "leakage", "privacy"),
+    *("text quality", "labels", "balance", "diversity"),
+)
 # What a match stage returns. With no action, a row is only counted.
 MATCHES = pa.schema(
     {
@@ -75,6 +86,20 @@ class Evidence:
         return rows / max(self.input_rows, 1)
 
 
+class Score(NamedTuple):
+    # From 0 to 1, and how it was worked out, in words.
+    share: float
+    formula: str
+
+
+class Grid(NamedTuple):
+    """A table for the report. In a matrix, a row starts with its name, and the rest is shaded."""
+
+    columns: list[str]
+    rows: list[list[Any]]
+    is_matrix: bool = False
+
+
 @dataclass(frozen=True)
 class Outcome:
     status: Status
@@ -85,11 +110,17 @@ class Outcome:
     slices: dict[str, dict[str, float]] = field(default_factory=dict)
     # A few rows for other tables of the lake, by name.
     tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    # For the report: scores by dimension, and by title the counts of a bar chart, or a table.
+    scores: dict[str, Score] = field(default_factory=dict)
+    charts: dict[str, dict[str, float]] = field(default_factory=dict)
+    grids: dict[str, Grid] = field(default_factory=dict)
 
 
 class Stage:
     # What it adds to the rows' keys.
     columns: ClassVar[pa.Schema] = pa.schema([])
+    # Whether a row that it would remove stays, marked, if a reviewer has kept it.
+    can_be_overruled: ClassVar[bool] = True
 
     def stored_types(self) -> Mapping[str, pa.DataType]:
         """By folded name, types that it makes sure of in every row that is kept."""
@@ -104,6 +135,8 @@ class RowStage(Stage, ABC):
 
     # A stage that edits is also applied to references, so that they are compared like for like.
     edits: ClassVar[bool] = False
+    # Whether it gets the note `_id`, in which equal records do not differ yet.
+    needs_ids: ClassVar[bool] = False
 
     @abstractmethod
     def apply(self, rows: Rows) -> tuple[Rows, list[Flag]]: ...
@@ -244,6 +277,11 @@ class Check(Frozen):
     """Settings, and a docstring that explains the check to users."""
 
     name: ClassVar[str]
+    # For the report: what to do when it warns or fails, and the dimension whose score its
+    # findings lower, if they have one of the `scored` actions.
+    advice: ClassVar[str] = "Look at this check's findings and figures below."
+    dimension: ClassVar[str | None] = None
+    scored: ClassVar[tuple[str, ...]] = ("drop", "review")
     skipped_note: ClassVar[str | None] = None
     # The flag that turns it on, if a lake that it has guarded takes no append without it.
     guarding_flag: ClassVar[str | None] = None

@@ -52,6 +52,7 @@ class Shards:
     # The attempt that succeeded, for each task.
     attempts: Mapping[int, str]
     size: int
+    has_text: bool = True
 
     def fetch(self, keys: pa.Table) -> Iterator[tuple[pa.RecordBatch, pa.RecordBatch]]:
         """Runs of the keys in source order, each with its rows: `schema`, then `EXTRAS`."""

@@ -34,6 +34,10 @@ class Workspace:
     rows: int = 0
     tokens: int = 0
     sources: list[str] = field(default_factory=list)
+    # The lake's folder, the job's name, and the checks that are on.
+    lake: Place | None = None
+    job: str = ""
+    checks: frozenset[str] = frozenset()
     # What the run redacts.
     redaction: Mapping[str, Any] | None = None
     # The folder of the last run that published, and the checks in its summary.

@@ -66,7 +66,14 @@ def remove_tree(folder: Place) -> None:
         with suppress(FileNotFoundError):
             folder.store.delete_dir(folder.address)
     else:
+        # Freeing a large file's pages is work for a core, so they share it.
+        each(_remove_file, [Path(own, name) for own, _, names in os.walk(folder) for name in names])
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _remove_file(file: Place) -> None:
+    with suppress(OSError):
+        file.unlink()
 
 
 def transfer(file: Place, to: Place) -> None:

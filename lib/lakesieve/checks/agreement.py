@@ -1,0 +1,214 @@
+"""Annotators who do not agree."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from lakesieve.engine import parts
+from lakesieve.engine.parts import Written
+from lakesieve.errors import InputError
+from lakesieve.records import cells, columns, groups, times
+from lakesieve.records.options import Names
+from lakesieve.stages.kinds import (
+    MATCHES,
+    Check,
+    Evidence,
+    Grid,
+    Matched,
+    MatchStage,
+    Outcome,
+    Score,
+    Status,
+    marked,
+)
+from lakesieve.stages.rows import Rows
+from lakesieve.stages.workspace import Workspace
+from lakesieve.storage.places import Place
+
+if TYPE_CHECKING:
+    from lakesieve.votes.tally import Tally
+
+MOST_VOTES = 50_000_000
+TITLES = {"krippendorff_alpha": "Krippendorff's alpha", "fleiss_kappa": "Fleiss' kappa"}
+HEADLINES = (
+    "items",
+    "annotators",
+    *TITLES,
+    "consensus_share",
+    "vote_entropy",
+    "consensus_accuracy",
+    "assignments",
+)
+NEEDED = ("_item", "_annotator", "_vote")
+
+
+class Agreement(Check, MatchStage):
+    """Measures how far annotators agree, with each other and with themselves. It estimates each
+    one's ability and each item's true label, and lists who should label which item next."""
+
+    name = "agreement"
+    advice = "Go over the most divided items with the annotators, and hand out the work list."
+    item: str | None = Field(None, description="The column that names what was voted on.")
+    annotator: str | None = Field(None, description="The column that names who voted.")
+    gold: str | None = Field(None, description="A column with the right label, where it is known.")
+    seconds: str | None = Field(None, description="A column with how long each vote took.")
+    level: Literal["nominal", "ordinal", "interval"] = Field(
+        "nominal", description="The labels' scale: `nominal`, `ordinal` or `interval`."
+    )
+    scale: Names = Field((), description="The labels in order, if they are not numbers.")
+    window: Literal["hour", "day", "week", "month", "year"] | None = Field(
+        None,
+        description="`hour`, `day`, `week`, `month` or `year`. By default, what gives up to 60.",
+    )
+    load: int = Field(50, ge=1, description="The most items that the work list gives one person.")
+    min_alpha: float = Field(0.7, le=1, description="Warn when Krippendorff's alpha is lower.")
+    good_consensus: float = Field(
+        0.95, ge=0, le=1, description="Warn when fewer items have a majority."
+    )
+    min_consensus: float = Field(0.8, ge=0, le=1, description="Fail when fewer items have one.")
+
+    columns: ClassVar[pa.Schema] = pa.schema(
+        dict.fromkeys([*NEEDED, "_gold"], pa.string())
+        | {"_voted_at": pa.int64(), "_seconds": pa.float64()}
+    )
+
+    def needed_columns(self) -> Sequence[str]:
+        return [*filter(None, [self.item, self.annotator, self.gold, self.seconds])]
+
+    def describe(self, rows: Rows) -> dict[str, Any]:
+        named = zip(
+            [*NEEDED, "_gold"],
+            [self.item, self.annotator, rows.options.label, self.gold],
+            strict=True,
+        )
+        found = {key: groups.single_values(rows.batch, name) for key, name in named if name}
+        if name := self.seconds and columns.find(rows.batch.schema, self.seconds):
+            found["_seconds"] = cells.parsed(rows.batch[name], pa.float64())
+            spelt = groups.single_values(rows.batch, name)
+            for odd in spelt.filter(pc.is_null(found["_seconds"])).drop_null()[:1].to_pylist():
+                raise InputError(
+                    f"column {name!r} holds {odd[:40]!r}, which is no number of seconds"
+                )
+        return found | {"_voted_at": times.of_rows(rows.batch, rows.options)}
+
+    def match(self, rows: DataFrame, workspace: Workspace) -> Matched:
+        if workspace.rows > MOST_VOTES:
+            raise InputError(
+                f"over {MOST_VOTES:,} votes do not fit in one task: take a part of the items"
+            )
+        workspace.announce("counting votes")
+        votes = rows.dropna(subset=[*NEEDED]).select(
+            "_place", *self.columns.names, F.lit(0).alias("_task")
+        )
+        found = workspace.run_groups(votes, 1, partial(self._counted, workspace.folder()))
+        blank = rows.where(" OR ".join(f"{name} IS NULL" for name in NEEDED))
+        blank = blank.withColumn(
+            "detail", F.lit("It has no item, annotator or label, and is not counted.")
+        )
+        tables = {
+            name: workspace.engine.read(own) for each in found for name, own in each.written.items()
+        }
+        return Matched(
+            marked(blank, "incomplete_vote", "review").select(*MATCHES.names),
+            Counter(found),
+            tables=tables,
+        )
+
+    def _counted(self, folder: Place, votes: pa.Table) -> "_Counted":
+        from lakesieve.votes import grids, tally
+
+        own = tally.tally(votes, self.level, self.scale, self.window, self.load)
+        folder.mkdir(exist_ok=True)
+        written = {
+            name: parts.write_table(parts.attempt(folder), table, False)
+            for name, table in own.tables.items()
+        }
+        return _Counted(own._replace(tables={}), grids.grids(own), written)
+
+    def judge(self, evidence: Evidence) -> Outcome:
+        from lakesieve.votes import coefficients, spread
+
+        if not evidence.state:
+            return Outcome("error", {}, "no row has an item, an annotator and a label")
+        (found,) = evidence.state
+        tally, metrics, readings = found.tally, dict(found.tally.metrics), {}
+        for name, own in tally.coefficients.items():
+            read = coefficients.kappa_reading if "kappa" in name else coefficients.alpha_reading
+            readings[name] = read(own.value) if own else f"not measured: {_hindrance(metrics)}"
+            metrics |= dict(zip([name, f"{name}_low", f"{name}_high"], own or (), strict=False))
+        details: dict[str, Any] = {
+            "level": self.level,
+            "readings": readings,
+            "consensus_by": tally.method,
+        }
+        details["windows"] = [
+            {key: value for key, value in own.items() if key != "end"} for own in tally.windows
+        ]
+        if "vote_entropy" in metrics:
+            level = spread.level_of(metrics["vote_entropy"])
+            details["drift"] = {"level": level, "advice": spread.ADVICE[level]}
+        notes = [*self._notes(metrics, details)]
+        details["counts"] = {
+            "agreement": {n.replace("_", " "): metrics[n] for n in HEADLINES if n in metrics}
+        }
+        alpha = tally.coefficients["krippendorff_alpha"]
+        table = [
+            [TITLES[n], *(own or [None] * 3), readings[n]] for n, own in tally.coefficients.items()
+        ]
+        return Outcome(
+            "fail" if "fail" in dict(notes) else "warn" if notes else "pass",
+            metrics,
+            "; ".join(note for _, note in notes) or None,
+            details,
+            scores={"labels": Score(alpha.value, "Krippendorff's alpha")} if alpha else {},
+            charts={"Items by how divided their votes are": tally.levels},
+            grids={"Beyond chance": Grid(["", "Value", "95% from", "to", "Reading"], table)}
+            | found.grids,
+        )
+
+    def _notes(
+        self, metrics: dict[str, float], details: dict[str, Any]
+    ) -> Iterator[tuple[Status, str]]:
+        if (share := metrics.get("consensus_share", 1)) < max(
+            self.good_consensus, self.min_consensus
+        ):
+            yield (
+                "fail" if share < self.min_consensus else "warn",
+                f"only {share:.1%} of the items have a majority",
+            )
+        if (alpha := metrics.get("krippendorff_alpha")) is None:
+            yield "warn", f"agreement is {details['readings']['krippendorff_alpha']}"
+        elif alpha < self.min_alpha:
+            yield "warn", f"Krippendorff's alpha is {alpha:.3f}, under {self.min_alpha:g}"
+        latest = next((own["drift"] for own in reversed(details["windows"]) if own["drift"]), None)
+        if "severe" in (level := details.get("drift", {}).get("level"), latest):
+            from lakesieve.votes.spread import ADVICE
+
+            where = "" if level == "severe" else " in the latest window"
+            yield (
+                "warn",
+                f"label drift is severe{where}: {ADVICE['severe'].lower().removesuffix('.')}",
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class _Counted:
+    tally: "Tally"
+    grids: dict[str, Grid]
+    written: dict[str, Written]
+
+
+def _hindrance(metrics: dict[str, float]) -> str:
+    if metrics["annotators"] < 2:
+        return "there is only one annotator"
+    return (
+        "all the votes are for one label" if "vote_entropy" in metrics else "no item has two votes"
+    )

@@ -1,0 +1,1 @@
+"""Finding wrong labels: a classifier, and what its mistakes say of the noise."""

@@ -1,0 +1,1 @@
+"""What people read of a lake: a run's report, and one row's story."""

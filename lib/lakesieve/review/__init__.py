@@ -1,0 +1,1 @@
+"""The web app in which people decide on a lake's findings."""
