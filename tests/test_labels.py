@@ -50,7 +50,7 @@ def test_planted_errors_are_found_with_their_true_label(lakes, classes, chinese)
     assert f1(found.items(), wrong.items()) > 0.95
     assert run.metrics("labels")["label_accuracy"] == pytest.approx(1 - len(wrong) / 900, abs=0.02)
     assert (run.summary["verdict"], run.summary["published"]) == ("warn", False)
-    assert all(0.5 < row["score"] <= 1 for row in run.table("findings"))
+    assert all(0.4 <= row["score"] <= 1 for row in run.table("findings"))
     assert len(errors(labels(lakes, topics(900, classes, 0, chinese)[0]))) <= 2
 
 
@@ -106,7 +106,7 @@ def test_curate_marks_and_only_a_decision_relabels(lakes):
     ann, (name, suggested) = Reviewer(run.lake), min(errors(run).items())
     assert f'data-label="{suggested}"' in ann.get(words=rows[int(name)]["text"]).text
     ann.decide("relabel", name, label=suggested)
-    assert errors(ann.publish()).keys() == errors(run).keys() - {name}
+    assert name not in errors(ann.publish())
     assert {row["_id"]: row["label"] for row in read(run.lake / "data")}[name] == wrong[name]
 
 

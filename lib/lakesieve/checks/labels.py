@@ -34,14 +34,14 @@ from lakesieve.stages.workspace import Workspace
 
 REASON = "label_error"
 MOST_CLASSES, LEAST_IN_CLASS, READ_CHARACTERS = 1000, 10, 2000
-LEAST_INFORMEDNESS = 0.2
+LEAST_INFORMEDNESS = 0.3
 SHOWN_CLASSES, SHOWN_PAIRS = 10, 20
 UNLEARNT = "the classifier can hardly tell the classes apart"
 MULTI_LABEL = "a row has several labels, and multi-label data is not supported"
 
 
 class Labels(Check, MatchStage):
-    """Marks the rows whose label is more likely wrong than right, and suggests another. It learns
+    """Marks the rows whose label may well be wrong, and suggests another. It learns
     from the other rows' text, or takes your own probabilities. It never changes a label."""
 
     name = "labels"

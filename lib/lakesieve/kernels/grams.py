@@ -11,13 +11,15 @@ from lakesieve.kernels.tokens import tokenize
 # Even numbers are of tokens, and odd ones of letters.
 FEATURES = 1 << 22
 SPACE, WIDE_LEAD = 32, 0xE0
+# The first bytes of Chinese and typographic punctuation.
+WIDE_MARK_LEADS = (0xE2, 0xE3, 0xEF)
 SHORTEST, LONGEST = 2, 5
 
 
 def grams(texts: pa.Array) -> tuple[Array, Array]:
     """Each text's numbers, with repeats, and where each text's start."""
     tokens, (data, bounds) = tokenize(texts), byte_spans(pc.utf8_lower(texts))
-    letters = (LONGEST - SHORTEST + 1) * (int(bounds[-1] - bounds[0]) + len(texts))
+    letters = (LONGEST - SHORTEST + 2) * (int(bounds[-1] - bounds[0]) + len(texts))
     found, starts = (
         np.empty(2 * len(tokens.hashes) + letters, np.int32),
         np.zeros(len(bounds), np.int64),
@@ -45,12 +47,16 @@ def _grams(
 
 @kernel
 def _letter_runs(text: Array, found: Array, count: int) -> int:
-    """Within a word and the spaces around it. A Chinese character is a token, and has none."""
+    """Within a word and the spaces around it, and each punctuation mark, which tokens leave out.
+    A Chinese character is a token already."""
     window, size, at = U(SPACE), 1, 0
     while at <= len(text):
         byte = text[at] if at < len(text) else SPACE
-        at += 3 + (byte >= 0xF0) if byte >= WIDE_LEAD else 1
         is_gap = byte >= WIDE_LEAD or byte < 48 or 58 <= byte < 97
+        if byte in WIDE_MARK_LEADS or (is_gap and SPACE < byte < 128):
+            last = text[at + 2] if byte >= WIDE_LEAD else 0
+            found[count], count = mix(U(byte) << U(8) | U(last)) & U(FEATURES - 2), count + 1
+        at += 3 + (byte >= 0xF0) if byte >= WIDE_LEAD else 1
         if not (is_gap and size == 1):
             window, size = window << U(8) | U(SPACE if is_gap else byte), size + 1
             for length in range(SHORTEST, min(size, LONGEST) + 1):

@@ -2,7 +2,6 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +13,9 @@ from lakesieve.labelling.features import Vocabulary, counted
 from lakesieve.labelling.noise import Noise
 
 FOLDS = 5
-# Passes over the rows and the first step's length. A short first round learns little of the noise,
-# and the second learns from the labels as the first would mend them.
-ROUNDS = ((3, 2.0), (4, 2.0))
+PASSES = 4
+# The share of labels that the first round takes to be wrong.
+ASSUMED_NOISE = 0.25
 WEIGHTS_IN_FOLD = 8_000_000
 
 
@@ -34,28 +33,30 @@ class Classifier(NamedTuple):
 
 
 def trained(texts: pa.Array, folds: Array, given: Array, classes: int) -> tuple[Classifier, Array]:
-    """With its scores for these rows."""
+    """With its scores for these rows. It learns again from the labels as it would mend them."""
     counts = counted(texts)
     vocabulary = Vocabulary.of(counts, WEIGHTS_IN_FOLD // classes)
-    vectors, targets = vocabulary.vectors(counts), np.eye(classes, dtype=np.float32)[given]
-    for number, (passes, rate) in enumerate(ROUNDS, 1):
-        weights = np.zeros((FOLDS, vectors.shape[1], classes), np.float32)
-        learn = partial(_learn, vectors, targets, passes, rate)
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            [*pool.map(learn, (folds != fold for fold in range(FOLDS)), weights)]
-        scores = _scores(vectors, folds, weights)
-        if number < len(ROUNDS):
-            targets = Noise.of(scores, given).truths(scores, given)
-    return Classifier(*vocabulary, weights), scores
+    vectors, is_given = vocabulary.vectors(counts), np.eye(classes, dtype=bool)[given]
+    likely = np.where(is_given, 1 - ASSUMED_NOISE, ASSUMED_NOISE / (classes - 1))
+    first = _scores(vectors, folds, _learnt(vectors, folds, likely.astype(np.float32), True))
+    weights = _learnt(vectors, folds, Noise.of(first, given).truths(first, given), False)
+    return Classifier(*vocabulary, weights), _scores(vectors, folds, weights)
 
 
-def _learn(
-    vectors: Any, targets: Array, passes: int, rate: float, chosen: Array, weights: Array
-) -> None:
-    rng, rows = np.random.default_rng(0), np.flatnonzero(chosen)
-    order = np.concatenate([rng.permutation(rows) for _ in range(passes)])
-    starts, features = vectors.indptr.astype(np.int64), vectors.indices.astype(np.int32, copy=False)
-    descend(starts, features, vectors.data, targets, order, rate, weights)
+def _learnt(vectors: Any, folds: Array, targets: Array, doubts: bool) -> Array:
+    weights = np.zeros((FOLDS, vectors.shape[1], targets.shape[1]), np.float32)
+    rows = vectors.indptr.astype(np.int64), vectors.indices.astype(np.int32), vectors.data
+    # Short steps keep a small table from being learnt by heart.
+    rate = min(len(folds) ** 0.5 / 35, 3.0)
+
+    def learn(fold: int) -> None:
+        rng, others = np.random.default_rng(0), np.flatnonzero(folds != fold)
+        order = np.concatenate([rng.permutation(others) for _ in range(PASSES)])
+        descend(rows, targets, doubts, order, rate, weights[fold])
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        [*pool.map(learn, range(FOLDS))]
+    return weights
 
 
 def _scores(vectors: Any, folds: Array, weights: Array) -> Array:

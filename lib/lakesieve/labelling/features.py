@@ -9,6 +9,9 @@ from scipy import sparse
 from lakesieve.kernels.grams import FEATURES, grams
 from lakesieve.kernels.jit import Array
 
+# A word has many runs of letters, which together should count about as much as it does.
+LETTER_WEIGHT = 0.65
+
 
 class Vocabulary(NamedTuple):
     # The features that are kept, in order, and how much each tells.
@@ -21,18 +24,15 @@ class Vocabulary(NamedTuple):
         rows = np.bincount(counts.indices, minlength=FEATURES)
         shared = np.flatnonzero(rows > 1)
         kept = np.sort(shared[np.argsort(-rows[shared], kind="stable")[:most]])
-        return cls(kept, (np.log(counts.shape[0] / rows[kept]) + 1).astype(np.float32))
+        rarities = (np.log(counts.shape[0] / rows[kept]) + 1) * np.where(kept & 1, LETTER_WEIGHT, 1)
+        return cls(kept, rarities.astype(np.float32))
 
     def vectors(self, counts: Any) -> Any:
-        """Tokens and letters each make up half of a row, and a last column is the same in all."""
+        """Each has length one, and then a last column that is the same in all."""
         own = counts[:, self.features]
-        rows, halves = (
-            np.repeat(np.arange(own.shape[0]), np.diff(own.indptr)),
-            self.features[own.indices] & 1,
-        )
+        rows = np.repeat(np.arange(own.shape[0]), np.diff(own.indptr))
         values = (1 + np.log(own.data)) * self.rarities[own.indices]
-        lengths = np.sqrt(np.bincount(2 * rows + halves, values**2, 2 * own.shape[0]))
-        own.data = (values / lengths[2 * rows + halves]).astype(np.float32)
+        own.data = (values / np.sqrt(np.bincount(rows, values**2))[rows]).astype(np.float32)
         constant = np.full((own.shape[0], 1), 0.1, np.float32)
         return sparse.hstack([own, sparse.csr_array(constant)], format="csr")
 

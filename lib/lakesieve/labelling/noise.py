@@ -7,9 +7,13 @@ import numpy as np
 from lakesieve.kernels.jit import Array
 
 ROUNDS = 40
-SHARPNESS = (0.3, 6.0)
+SHARPNESS = (0.3, 40.0)
 # In rows: how far a class is taken to be as noisy as others, and its errors to be spread evenly.
-LIKE_OTHERS, SPREAD = 30.0, 3.0
+LIKE_OTHERS, SPREAD = 30.0, 8.0
+# Before any evidence: so many wrong labels in so many rows.
+EXPECTED = (4, 30)
+# The chance of being wrong from which a label is worth a look.
+DOUBTFUL = 0.4
 
 
 class Noise(NamedTuple):
@@ -57,7 +61,9 @@ def _smoothed(counts: Array) -> Array:
     size, rows = len(counts), counts.sum(axis=1)
     errors = counts * (1 - np.eye(size))
     wrong = errors.sum(axis=1)
-    rates = (wrong + LIKE_OTHERS * (wrong.sum() + 0.1) / (rows.sum() + 1)) / (rows + LIKE_OTHERS)
+    rates = (wrong + LIKE_OTHERS * (wrong.sum() + EXPECTED[0]) / (rows.sum() + EXPECTED[1])) / (
+        rows + LIKE_OTHERS
+    )
     shares = (errors + SPREAD / (size - 1)) / (wrong + SPREAD)[:, None]
     rates = rates.clip(1e-4, 0.45)[:, None]
     matrix: Array = np.where(np.eye(size, dtype=bool), 1 - rates, rates * shares)
@@ -70,7 +76,9 @@ def _sharpened(sharpness: Array, scores: Array, truths: Array) -> Array:
     mean = (chances * scores).sum(axis=1)
     slope = (truths * scores).sum() - mean.sum()
     curve = (chances * (scores - mean[:, None]) ** 2).sum() + 1e-6
-    stepped: Array = np.clip(sharpness + np.clip(slope / curve, -0.3, 0.5), *SHARPNESS)
+    stepped: Array = np.clip(
+        sharpness + np.clip(slope / curve, -0.3 * sharpness, sharpness), *SHARPNESS
+    )
     return stepped.astype(np.float32)
 
 
@@ -78,4 +86,4 @@ def doubts(truths: Array, given: Array) -> tuple[Array, Array]:
     """Each label's chance of being wrong, and the label to suggest: itself, if it is fine."""
     wrong, others = 1 - truths[np.arange(len(given)), given], truths.copy()
     others[np.arange(len(given)), given] = 0
-    return wrong, np.where(wrong > 0.5, others.argmax(axis=1), given)
+    return wrong, np.where(wrong > DOUBTFUL, others.argmax(axis=1), given)
