@@ -84,6 +84,7 @@ resources:
               - curate
               - ${var.source}
               - --against=${var.test_set}
+              - --contract=${var.contract}
               - --out=${var.lakes}/curated
 
 targets:

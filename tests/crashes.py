@@ -8,6 +8,7 @@ import time
 from itertools import count
 
 import lakesieve
+from deltalake import DeltaTable
 from lakesieve.engine import delta_log
 from lakesieve.storage import places
 
@@ -24,7 +25,7 @@ STEPS = [
 
 
 def started(job, *arguments, step=None, stop=signal.SIGKILL, **options):
-    """It gets the signal `stop` right after its n-th `step`. It is returned once it is running."""
+    """It gets the signal `stop` right after its n-th `step`, or `before_data` is committed."""
     ready = CONTEXT.Event()
     process = CONTEXT.Process(
         target=_run, args=(job, arguments, options, step, stop, dict(os.environ), ready)
@@ -59,6 +60,15 @@ def _run(job, arguments, options, step, stop, environment, ready):
 
     for module, name in STEPS:
         setattr(module, name, counted(getattr(module, name)))
+    if options.pop("before_data", False):
+        commit = DeltaTable.create_write_transaction
+
+        def stopping(table, *given, **named):
+            if table.table_uri.rstrip("/").endswith("/data"):
+                os.kill(os.getpid(), stop)
+            commit(table, *given, **named)
+
+        DeltaTable.create_write_transaction = stopping
     ready.set()
     try:
         getattr(lakesieve, job)(*arguments, engine="embedded", **options)

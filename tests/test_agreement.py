@@ -199,6 +199,11 @@ def test_entropy_repeats_speed_and_time(lakes):
             "all the votes are for one label",
         ),
         ([(1, "a", "x"), (2, "b", "y")], "warn", "no item has two votes"),
+        (
+            [(n, who, n) for n in ("Yes", "yes") for who in "ab"],
+            "warn",
+            "'Yes' and 'yes' differ",
+        ),
         ([(1, "a", None)], "fail", "no row has an item"),
         (
             [(n, who, who) for n in range(3) for who in "ab"],
@@ -215,6 +220,26 @@ def test_votes_that_say_little_give_a_defined_result(lakes, rows, verdict, cause
         own for own in ("consensus", "annotators", "annotator_pairs") if (run.lake / own).exists()
     ]
     json.dumps([run.summary, *map(run.table, tables)], allow_nan=False)
+
+
+def test_a_split_item_is_not_taken_for_settled(lakes):
+    calm = [(n, who, "xy"[n % 2]) for n in range(30) for who in "abcd"]
+    run = agreement(lakes, [*calm, *zip(["split"] * 3, "abc", "xyq", strict=True)])
+    assert {row["item"]: row for row in run.table("consensus")}["split"]["confidence"] < 0.95
+    assert [(row["item"], row["annotator"]) for row in run.table("assignments")] == [("split", "d")]
+    first, second = agreement(lakes, crowd([0.8, 0.8], each=2, classes=20)).table("annotators")
+    assert first["ability"] == second["ability"]
+
+
+def test_close_scores_on_a_scale_agree(lakes):
+    rng, spreads = random.Random(1), {"a": 1, "b": 1, "c": 1, "d": 8}
+    rows = [
+        (n, who, round(n + rng.gauss(0, s), 1)) for n in range(100) for who, s in spreads.items()
+    ]
+    run = agreement(lakes, rows, level="interval")
+    abilities = {row["annotator"]: row["ability"] for row in run.table("annotators")}
+    assert (run.summary["verdict"], min(abilities, key=abilities.get)) == ("pass", "d")
+    assert all(abs(float(row["label"]) - int(row["item"])) < 3 for row in run.table("consensus"))
 
 
 def test_votes_as_people_save_them(lakes):
@@ -248,6 +273,13 @@ def test_scales_and_what_is_refused(lakes):
         (named, {"level": "ordinal"}, "--scale"),
         ([(1, "a", ["x", "y"])], {}, "multi-label"),
         (rows, {"annotator": "worker"}, "no column 'worker'"),
+        ([(1, "a", "['x', 'y']")], {}, "multi-label"),
+        ([{"item": 1, "who": "a", "label": "x", "g": "X"}], {"gold": "g"}, "spell them alike"),
+        (
+            [{"item": 1, "who": n, "label": n, "g": n} for n in "ab"],
+            {"gold": "g"},
+            "two different gold",
+        ),
         (rows, {"item": None}, "give --item"),
     ]:
         with pytest.raises(InputError, match=cause):

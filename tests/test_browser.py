@@ -64,7 +64,7 @@ def test_a_full_review(page, served):
     expect(cards).to_have_count(5)
     pressed("d", "Enter your name first")
     keys.type("Ann\n")
-    pressed("d", "Dropped 1 row")
+    pressed("d", "Leaving out 1 row")
     expect(cards).to_have_count(4)
     pressed("u", "Undone for 1 row")
     expect(cards).to_have_count(5)
@@ -84,7 +84,7 @@ def test_a_full_review(page, served):
     cards.first.get_by_role("link", name="Cluster of 3").click()
     expect(cards).to_have_count(3)
     page.get_by_label("Select this page").check()
-    pressed("d", "Dropped 3 rows")
+    pressed("d", "Leaving out 3 rows")
 
     page.get_by_role("link", name="Findings").click()
     page.get_by_role("link", name="Decided").click()

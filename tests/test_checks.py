@@ -8,7 +8,8 @@ from lakesieve.jobs.job import Job
 from lakesieve.jobs.runner import run_job
 from lakesieve.jobs.settings import Settings
 from lakesieve.stages import rows as rows_module
-from lakesieve.stages.kinds import Check, Measure, Outcome, RowStage
+from lakesieve.stages.checks import Check, Outcome
+from lakesieve.stages.kinds import Measure, RowStage
 from lakesieve.stages.rows import Flag
 
 INTACT = [

@@ -65,11 +65,12 @@ def test_decisions_are_applied_and_then_stay(lakes, source, ann, way):
 
 def test_publishing_keeps_ids_and_sources_and_explains_each_change(lakes, source, ann):
     before = {row["_id"]: row["_source"] for row in read(ann.lake / "data")}
-    ann.decide("drop", 1)
+    ann.decide("drop", 3)
     ann.decide("relabel", 5, label="c")
     run = ann.publish()
     assert {row["_id"]: row["_source"] for row in run.data}.items() < before.items()
-    assert (run.removed, run.found("edit")) == ({1: "dropped_in_review"}, [(5, "relabelled", None)])
+    assert run.removed == dict.fromkeys([3, 6], "dropped_in_review")
+    assert run.found("edit") == [(5, "relabelled", None)]
     assert lakes.curate(source, "lake").summary["published"]
 
 
@@ -214,3 +215,71 @@ def test_both_engines_apply_decisions_alike(lakes, source, ann, spark):
     ours, theirs = ann.publish(), other.publish(spark=spark)
     for table in ("data", "quarantine", "findings"):
         assert comparable(theirs.table(table)) == comparable(ours.table(table))
+
+
+def test_a_drop_takes_only_true_copies_and_its_undo_brings_a_near_one_back_out(lakes):
+    rows = [chat("What time is it?", "Noon.", tools=[{"name": name}]) for name in ("a", "b", "a")]
+    ann = Reviewer(
+        lakes.dedup([*rows, *documents(oracle.prose(1), oracle.prose(1) + " more")]).lake
+    )
+    ann.decide("drop", 1, 4)
+    assert ann.publish().kept == [2, 5]
+    ann.post("undo")
+    assert {1, 2} < {*ann.publish().kept}
+
+
+def test_the_copy_of_a_rewritten_row_takes_its_place(lakes):
+    ann = Reviewer(lakes.dedup(documents("same", "Same", "same")).lake)
+    assert "Change that one instead" in ann.correct(3, "text", "other")
+    ann.correct(2, "text", "new")
+    assert ann.publish().records == documents("same", "new")
+
+
+def test_a_correction_is_redacted_as_a_run_would(lakes):
+    ann = Reviewer(lakes.curate([{"text": "Call me.", "phone": "none"}]).lake)
+    ann.correct(1, "phone", "2125557788")
+    assert ann.publish().records == [{"text": "Call me.", "phone": "[PHONE_1]"}]
+    assert "2125557788" not in str(read(ann.lake / "decisions"))
+
+
+@pytest.mark.parametrize("is_undone", [False, True])
+def test_a_correction_gives_way_to_a_newer_value_in_the_source(lakes, is_undone):
+    def run(url):
+        return lakes.dedup(
+            lakes.file([{"k": "x", "text": "a", "url": url}], "a.jsonl"), "lake", id="k"
+        )
+
+    (ann := Reviewer(run("old").lake)).correct("x", "url", "typed")
+    assert not is_undone or ann.post("undo")["rows"] == 1
+    assert run("old").data[0]["url"] == ("old" if is_undone else "typed")
+    assert ((newer := run("newer")).data[0]["url"], len(newer.found("review"))) == (
+        "newer",
+        not is_undone,
+    )
+
+
+def test_appends_and_publishing_leave_rows_that_no_one_has_touched(lakes):
+    rows = [{"k": n, "text": oracle.prose(n)} for n in range(4)]
+    ann = Reviewer(lakes.curate(rows[:3], "lake", id="k").lake)
+    ann.decide("drop", "0")
+    ann.correct("1", "text", "Mended.")
+    with pytest.raises(InputError, match="--id"):
+        lakes.curate(rows, "lake", append=True)
+    assert len(read(ann.lake / "data")) == 3
+    run = lakes.curate(rows, "lake", id="k", append=True, against=lakes.file(rows[2:3]))
+    assert sorted(row.text for row in run.result.data.collect()) == sorted(
+        ["Mended.", rows[2]["text"], rows[3]["text"]]
+    )
+
+
+def test_leaving_a_row_out_clears_a_gate_and_an_audits_decision_holds(lakes):
+    source = lakes.file(
+        [{"k": "a", "text": "x", "n": 1}, {"k": "b", "text": oracle.prose(1), "n": "x"}]
+    )
+    ann = Reviewer(lakes.gate(source, odcs(field("n", "integer"))).lake)
+    ann.decide("drop", 2)
+    assert ann.publish().kept == [1]
+    Reviewer(lakes.leakage(source, documents(oracle.prose(1)), "audit", id="k").lake).decide(
+        "drop", "b"
+    )
+    assert lakes.curate(source, "audit", id="k").kept == [1]

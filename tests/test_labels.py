@@ -136,7 +136,7 @@ def test_balance(lakes):
     [
         (["a"] * 30, "all rows have the same label"),
         ([None, ""] * 15, "no row has a label"),
-        (["a"] * 29 + ["b"], "fewer than two classes have 10 rows"),
+        (["a"] * 29 + ["b"], "fewer than two classes have 20 rows"),
         ([*range(1200)], "over 1,000 different labels"),
         (random.Random(1).choices("ab", k=300), "can hardly tell the classes apart"),
     ],

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lakes import SAMPLE, chat, documents, field, odcs
 from lakesieve.report import charts, differences
-from lakesieve.stages.kinds import Outcome
+from lakesieve.stages.checks import Outcome
 from selectolax.lexbor import LexborHTMLParser
 from test_checks import Shouting, run_checks
 

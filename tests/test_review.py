@@ -111,6 +111,12 @@ def test_a_checked_sample_gives_the_report_its_estimates(lakes):
         found = [run.metrics("decisions")[f"sample_{fault}_{n}"] for n in ("rate", "low", "high")]
         assert found == pytest.approx(expected, abs=1e-6)
     assert "7% to 45.2%" in ann.get("report").text
+    assert "sample_wrong_rate" in lakes.dedup(documents("a"), ann.lake, append=True).metrics(
+        "decisions"
+    )
+    assert "sample_wrong_rate" not in lakes.dedup(documents("a"), ann.lake, replace=True).metrics(
+        "decisions"
+    )
 
 
 def test_explain_tells_a_rows_story(lakes):

@@ -12,10 +12,11 @@ import boto3
 import crashes
 import lakesieve
 import oracle
+import psutil
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
-from lakes import ROOT, SAMPLE, contents, documents
+from lakes import ROOT, SAMPLE, contents, documents, read
 from lakesieve import GateError, Guard, InputError
 from lakesieve.engine import embedded
 from lakesieve.lake import locks
@@ -198,10 +199,14 @@ def test_the_run_after_a_killed_one_takes_over(bucket, short_lease, step, runs):
     assert not [*copy.glob("pending"), *copy.glob("writer-*")]
 
 
-def test_a_stalled_run_that_lost_the_lake_changes_nothing(bucket, lakes, short_lease):
-    stalled = crashes.started("dedup", SAMPLE, bucket / "lake", step=2, stop=signal.SIGSTOP)
-    until(lambda: bucket.keys("lake/quarantine/_delta_log"))
-    job("dedup", lakes.file(documents("a", "a")), bucket / "lake")
+@pytest.mark.parametrize("moment", ["after a commit", "inside the last commit"])
+def test_a_stalled_run_that_lost_the_lake_changes_nothing(bucket, lakes, short_lease, moment):
+    job("dedup", lakes.file(documents("a", "a")), lake := bucket / "lake")
+    where = {"step": 2} if moment == "after a commit" else {"before_data": True}
+    stalled = crashes.started("dedup", SAMPLE, lake, replace=True, stop=signal.SIGSTOP, **where)
+    until(lambda: psutil.Process(stalled.pid).status() == psutil.STATUS_STOPPED)
+    job("dedup", lakes.file(documents("b")), lake, append=True)
     before = bucket.keys()
     os.kill(stalled.pid, signal.SIGCONT)
-    assert (crashes.status(stalled), bucket.keys()) == (2, before)
+    assert (crashes.status(stalled) != 0, bucket.keys()) == (True, before)
+    assert sorted(row["text"] for row in read(bucket.download("lake") / "data")) == ["a", "b"]

@@ -1,7 +1,7 @@
 """Annotators who do not agree."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -15,20 +15,10 @@ from pyspark.sql import functions as F
 from lakesieve.engine import parts
 from lakesieve.engine.parts import Written
 from lakesieve.errors import InputError
-from lakesieve.records import cells, columns, groups, times
+from lakesieve.records import cells, groups, times
 from lakesieve.records.options import Names
-from lakesieve.stages.kinds import (
-    MATCHES,
-    Check,
-    Evidence,
-    Grid,
-    Matched,
-    MatchStage,
-    Outcome,
-    Score,
-    Status,
-    marked,
-)
+from lakesieve.stages.checks import Check, Evidence, Grid, Outcome
+from lakesieve.stages.kinds import MATCHES, Matched, MatchStage, marked
 from lakesieve.stages.rows import Rows
 from lakesieve.stages.workspace import Workspace
 from lakesieve.storage.places import Place
@@ -37,16 +27,6 @@ if TYPE_CHECKING:
     from lakesieve.votes.tally import Tally
 
 MOST_VOTES = 50_000_000
-TITLES = {"krippendorff_alpha": "Krippendorff's alpha", "fleiss_kappa": "Fleiss' kappa"}
-HEADLINES = (
-    "items",
-    "annotators",
-    *TITLES,
-    "consensus_share",
-    "vote_entropy",
-    "consensus_accuracy",
-    "assignments",
-)
 NEEDED = ("_item", "_annotator", "_vote")
 
 
@@ -84,19 +64,16 @@ class Agreement(Check, MatchStage):
         return [*filter(None, [self.item, self.annotator, self.gold, self.seconds])]
 
     def describe(self, rows: Rows) -> dict[str, Any]:
-        named = zip(
-            [*NEEDED, "_gold"],
-            [self.item, self.annotator, rows.options.label, self.gold],
-            strict=True,
-        )
+        names = self.item, self.annotator, rows.options.label, self.gold
+        named = zip([*NEEDED, "_gold"], names, strict=True)
         found = {key: groups.single_values(rows.batch, name) for key, name in named if name}
-        if name := self.seconds and columns.find(rows.batch.schema, self.seconds):
-            found["_seconds"] = cells.parsed(rows.batch[name], pa.float64())
-            spelt = groups.single_values(rows.batch, name)
-            for odd in spelt.filter(pc.is_null(found["_seconds"])).drop_null()[:1].to_pylist():
-                raise InputError(
-                    f"column {name!r} holds {odd[:40]!r}, which is no number of seconds"
-                )
+        if self.seconds:
+            spelt = groups.single_values(rows.batch, self.seconds)
+            found["_seconds"] = seconds = cells.parsed(spelt, pa.float64())
+            for odd in (
+                spelt.filter(pc.less(seconds, 0).fill_null(True)).drop_null()[:1].to_pylist()
+            ):
+                raise InputError(f"{self.seconds!r} holds {odd[:40]!r}, which is no duration")
         return found | {"_voted_at": times.of_rows(rows.batch, rows.options)}
 
     def match(self, rows: DataFrame, workspace: Workspace) -> Matched:
@@ -125,7 +102,8 @@ class Agreement(Check, MatchStage):
     def _counted(self, folder: Place, votes: pa.Table) -> "_Counted":
         from lakesieve.votes import grids, tally
 
-        own = tally.tally(votes, self.level, self.scale, self.window, self.load)
+        level = "ordinal" if self.scale and self.level == "nominal" else self.level
+        own = tally.tally(votes, level, self.scale, self.window, self.load)
         folder.mkdir(exist_ok=True)
         written = {
             name: parts.write_table(parts.attempt(folder), table, False)
@@ -134,69 +112,13 @@ class Agreement(Check, MatchStage):
         return _Counted(own._replace(tables={}), grids.grids(own), written)
 
     def judge(self, evidence: Evidence) -> Outcome:
-        from lakesieve.votes import coefficients, spread
+        from lakesieve.votes.verdict import Limits, outcome_of
 
         if not evidence.state:
             return Outcome("error", {}, "no row has an item, an annotator and a label")
         (found,) = evidence.state
-        tally, metrics, readings = found.tally, dict(found.tally.metrics), {}
-        for name, own in tally.coefficients.items():
-            read = coefficients.kappa_reading if "kappa" in name else coefficients.alpha_reading
-            readings[name] = read(own.value) if own else f"not measured: {_hindrance(metrics)}"
-            metrics |= dict(zip([name, f"{name}_low", f"{name}_high"], own or (), strict=False))
-        details: dict[str, Any] = {
-            "level": self.level,
-            "readings": readings,
-            "consensus_by": tally.method,
-        }
-        details["windows"] = [
-            {key: value for key, value in own.items() if key != "end"} for own in tally.windows
-        ]
-        if "vote_entropy" in metrics:
-            level = spread.level_of(metrics["vote_entropy"])
-            details["drift"] = {"level": level, "advice": spread.ADVICE[level]}
-        notes = [*self._notes(metrics, details)]
-        details["counts"] = {
-            "agreement": {n.replace("_", " "): metrics[n] for n in HEADLINES if n in metrics}
-        }
-        alpha = tally.coefficients["krippendorff_alpha"]
-        table = [
-            [TITLES[n], *(own or [None] * 3), readings[n]] for n, own in tally.coefficients.items()
-        ]
-        return Outcome(
-            "fail" if "fail" in dict(notes) else "warn" if notes else "pass",
-            metrics,
-            "; ".join(note for _, note in notes) or None,
-            details,
-            scores={"labels": Score(alpha.value, "Krippendorff's alpha")} if alpha else {},
-            charts={"Items by how divided their votes are": tally.levels},
-            grids={"Beyond chance": Grid(["", "Value", "95% from", "to", "Reading"], table)}
-            | found.grids,
-        )
-
-    def _notes(
-        self, metrics: dict[str, float], details: dict[str, Any]
-    ) -> Iterator[tuple[Status, str]]:
-        if (share := metrics.get("consensus_share", 1)) < max(
-            self.good_consensus, self.min_consensus
-        ):
-            yield (
-                "fail" if share < self.min_consensus else "warn",
-                f"only {share:.1%} of the items have a majority",
-            )
-        if (alpha := metrics.get("krippendorff_alpha")) is None:
-            yield "warn", f"agreement is {details['readings']['krippendorff_alpha']}"
-        elif alpha < self.min_alpha:
-            yield "warn", f"Krippendorff's alpha is {alpha:.3f}, under {self.min_alpha:g}"
-        latest = next((own["drift"] for own in reversed(details["windows"]) if own["drift"]), None)
-        if "severe" in (level := details.get("drift", {}).get("level"), latest):
-            from lakesieve.votes.spread import ADVICE
-
-            where = "" if level == "severe" else " in the latest window"
-            yield (
-                "warn",
-                f"label drift is severe{where}: {ADVICE['severe'].lower().removesuffix('.')}",
-            )
+        limits = Limits(self.min_alpha, self.good_consensus, self.min_consensus)
+        return outcome_of(found.tally, found.grids, limits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,11 +126,3 @@ class _Counted:
     tally: "Tally"
     grids: dict[str, Grid]
     written: dict[str, Written]
-
-
-def _hindrance(metrics: dict[str, float]) -> str:
-    if metrics["annotators"] < 2:
-        return "there is only one annotator"
-    return (
-        "all the votes are for one label" if "vote_entropy" in metrics else "no item has two votes"
-    )

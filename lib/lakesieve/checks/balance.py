@@ -1,18 +1,19 @@
 """How evenly the kept rows are spread over their labels."""
 
-import re
-import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter
 from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import Field
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakesieve.stages.kinds import STANDING, Check, Evidence, Outcome, Score, Survey, message_of
+from lakesieve.kernels.patterns import matching
+from lakesieve.records import spellings
+from lakesieve.stages.checks import Check, Evidence, Outcome, Score, message_of
+from lakesieve.stages.kinds import STANDING, Survey
 from lakesieve.stages.rows import Rows
 from lakesieve.stages.workspace import Workspace
 
@@ -37,7 +38,8 @@ class Balance(Check, Survey):
     columns: ClassVar[pa.Schema] = pa.schema({"_class": pa.string()})
 
     def describe(self, rows: Rows) -> dict[str, Any]:
-        return {"_class": rows.content.label_texts}
+        labels = rows.content.label_texts
+        return {"_class": pc.if_else(matching(labels, spellings.BLANK), None, labels)}
 
     def survey(self, rows: DataFrame, workspace: Workspace) -> Counter[Any]:
         """Rows by label, whether they stay, and whether they repeat another."""
@@ -58,7 +60,7 @@ class Balance(Check, Survey):
             "smallest_effective_class": min(distinct[label] for label in every),
             "conflicting_rows": evidence.figures.get("duplicates.different_label", 0),
         }
-        notes = self._warnings(metrics, alike := _spelt_alike(kept))
+        notes = self._warnings(metrics, alike := spellings.spelt_alike(kept))
         classes = {
             label: {"rows": n, "effective_rows": distinct[label]}
             for label, n in every.most_common()
@@ -80,8 +82,7 @@ class Balance(Check, Survey):
         )
         if metrics["classes"] > 1 and share < self.min_entropy_share:
             notes.append(f"the labels have {share:.0%} of the entropy of even classes")
-        spellings = (" and ".join(map(repr, own[:3])) for own in alike)
-        return notes + [f"the labels {own} differ only in case or spacing" for own in spellings]
+        return notes + spellings.warnings(alike)
 
 
 def _figures(kept: Counter[str]) -> dict[str, float]:
@@ -95,22 +96,15 @@ def _figures(kept: Counter[str]) -> dict[str, float]:
     }
 
 
-def _spelt_alike(labels: Iterable[str]) -> list[list[str]]:
-    alike = defaultdict(list)
-    for label in labels:
-        alike[re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", label).casefold())].append(label)
-    return [own for own in alike.values() if len(own) > 1]
-
-
 def _scores(metrics: dict[str, float], evidence: Evidence) -> dict[str, Score]:
-    formula = "the labels' entropy, {entropy:.2f} bits ÷ that of {classes:,} even classes".format(
+    formula = "Label entropy, {entropy:.2f} bits, as a share of {classes:,} even classes'.".format(
         **metrics
     )
     scores = {"balance": Score(metrics["entropy_share"], formula)} if metrics["classes"] > 1 else {}
     # The `labels` check has a better one.
     if "duplicates.removed" in evidence.figures and "labels.label_accuracy" not in evidence.figures:
         count = metrics["conflicting_rows"]
-        formula = f"1 − {count:,.0f} ÷ {evidence.input_rows:,}: the copies with another label"
+        formula = f"100 less the copies with another label per 100 rows: {count:,.0f} in all."
         scores["labels"] = Score(1 - evidence.share(count), formula)
     return scores
 

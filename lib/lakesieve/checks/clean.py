@@ -12,7 +12,8 @@ from pydantic import Field
 
 from lakesieve.kernels import cleaning
 from lakesieve.records.edits import Fields, edited, with_prose
-from lakesieve.stages.kinds import Check, Evidence, Outcome, RowStage
+from lakesieve.stages.checks import Check, Evidence, Outcome
+from lakesieve.stages.kinds import RowStage
 from lakesieve.stages.rows import Edits, Flag, Rows
 
 # Composing comes last, since removing a character can bring a letter and its accent together.

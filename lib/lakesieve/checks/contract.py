@@ -7,15 +7,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from lakesieve.stages.kinds import (
-    READING_CHECK,
-    Check,
-    Evidence,
-    Outcome,
-    Stage,
-    Status,
-    message_of,
-)
+from lakesieve.stages.checks import Check, Evidence, Outcome, Status, message_of
+from lakesieve.stages.kinds import READING_CHECK, Stage
 
 if TYPE_CHECKING:
     from lakesieve.contracts.stage import Enforcement

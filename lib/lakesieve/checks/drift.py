@@ -17,17 +17,8 @@ from lakesieve.profiles.measuring import profile_of
 from lakesieve.profiles.stage import Profiles, Profiling, stored_profile
 from lakesieve.records.layouts import folded
 from lakesieve.records.options import Baseline, Names
-from lakesieve.stages.kinds import (
-    Check,
-    Evidence,
-    FitStage,
-    Outcome,
-    SideReader,
-    Stage,
-    Status,
-    TableStage,
-    message_of,
-)
+from lakesieve.stages.checks import Check, Evidence, Outcome, Status, message_of
+from lakesieve.stages.kinds import FitStage, SideReader, Stage, TableStage
 from lakesieve.stages.workspace import Workspace
 from lakesieve.storage.places import place_of
 

@@ -19,7 +19,8 @@ from lakesieve.matching.features import Features
 from lakesieve.matching.sketches import sketches
 from lakesieve.records import columns
 from lakesieve.records.options import Reading
-from lakesieve.stages.kinds import YIELDING_IDS, Check, Evidence, Matched, Outcome, Sketching
+from lakesieve.stages.checks import Check, Evidence, Outcome
+from lakesieve.stages.kinds import YIELDING_IDS, Matched, Sketching
 from lakesieve.stages.rows import Rows
 from lakesieve.stages.workspace import Workspace
 

@@ -16,7 +16,8 @@ from lakesieve.kernels.patterns import matching
 from lakesieve.kernels.shingles import ANSWER
 from lakesieve.records import columns
 from lakesieve.records.content import Role
-from lakesieve.stages.kinds import Check, Evidence, Matched, MatchStage, Outcome, marked
+from lakesieve.stages.checks import Check, Evidence, Outcome
+from lakesieve.stages.kinds import Matched, MatchStage, marked
 from lakesieve.stages.rows import Rows
 from lakesieve.stages.rules import Action, rule
 from lakesieve.stages.workspace import Workspace

@@ -11,7 +11,8 @@ from lakesieve.kernels.markup import text_of
 from lakesieve.records.edits import Fields, edited, with_prose
 from lakesieve.records.layouts import folded
 from lakesieve.records.options import Names
-from lakesieve.stages.kinds import Check, Evidence, Outcome, RowStage
+from lakesieve.stages.checks import Check, Evidence, Outcome
+from lakesieve.stages.kinds import RowStage
 from lakesieve.stages.rows import Edits, Flag, Rows
 
 

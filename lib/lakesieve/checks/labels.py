@@ -1,6 +1,7 @@
 """Labels that are likely to be wrong."""
 
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -17,23 +18,14 @@ from lakesieve.kernels.buffers import as_numpy
 from lakesieve.kernels.fingerprints import combined
 from lakesieve.kernels.patterns import matching
 from lakesieve.matching.features import Features
-from lakesieve.stages.kinds import (
-    MATCHES,
-    SUGGESTED,
-    Check,
-    Evidence,
-    Grid,
-    Matched,
-    MatchStage,
-    Outcome,
-    Score,
-    marked,
-)
+from lakesieve.records import spellings
+from lakesieve.stages.checks import Check, Evidence, Grid, Outcome, Score
+from lakesieve.stages.kinds import MATCHES, SUGGESTED, Matched, MatchStage, marked
 from lakesieve.stages.rows import Rows
 from lakesieve.stages.workspace import Workspace
 
 REASON = "label_error"
-MOST_CLASSES, LEAST_IN_CLASS, READ_CHARACTERS = 1000, 10, 2000
+MOST_CLASSES, LEAST_IN_CLASS, READ_CHARACTERS = 1000, 20, 2000
 LEAST_INFORMEDNESS = 0.3
 SHOWN_CLASSES, SHOWN_PAIRS = 10, 20
 UNLEARNT = "the classifier can hardly tell the classes apart"
@@ -67,7 +59,7 @@ class Labels(Check, MatchStage):
 
     def describe(self, rows: Rows) -> dict[str, Any]:
         content, labels = rows.content, rows.content.label_texts
-        is_blank = matching(labels, r"^\s*(?:nan)?\s*$")
+        is_blank = matching(labels, spellings.BLANK)
         sizes = content.total(as_numpy(pc.utf8_length(content.texts).fill_null(0)))
         return {
             "_given": pc.if_else(is_blank, None, labels),
@@ -118,7 +110,7 @@ class Labels(Check, MatchStage):
         )
         ranked = sorted(found.pairs.items(), key=lambda own: (-own[1], own[0]))
         confused = [{"label": a, "suggested": b, "rows": n} for (a, b), n in ranked[:SHOWN_PAIRS]]
-        formula = "the share of right labels, as estimated by a cross-validated classifier"
+        formula = "The share of right labels, as a cross-validated classifier estimates it."
         return Outcome(
             "warn" if notes else "pass",
             metrics,
@@ -142,12 +134,12 @@ class _Found:
 
 
 def _order(label: str) -> tuple[float, str]:
-    """Whole numbers go by size, as scikit-learn orders its classes."""
-    return int(label) if label.removeprefix("-").isdecimal() else math.inf, label
+    """Numbers go by size, as scikit-learn orders its classes."""
+    return float(label) if re.fullmatch(r"-?\d+(?:\.\d+)?", label) else math.inf, label
 
 
 def _hindrance(labels: list[str], learnable: int) -> str | None:
-    if matching(pa.array(labels, pa.string()), r"""^\[.*(?:["'\d]\s*,\s*["'\d]|^\[\]$)""").any():
+    if matching(pa.array(labels, pa.string()), spellings.SEVERAL).any():
         return MULTI_LABEL
     if len(labels) > MOST_CLASSES:
         return f"there are over {MOST_CLASSES:,} different labels"

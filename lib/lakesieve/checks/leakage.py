@@ -15,7 +15,8 @@ from lakesieve.matching.leaks.references import ITEMS, Indexed, ItemKeys, indexe
 from lakesieve.matching.leaks.stage import LeakSearch
 from lakesieve.records import times
 from lakesieve.records.options import Encoding, Names, Reference, Time, listed
-from lakesieve.stages.kinds import Check, Evidence, FitStage, Outcome, SideReader, Stage, Status
+from lakesieve.stages.checks import Check, Evidence, Outcome, Status
+from lakesieve.stages.kinds import FitStage, SideReader, Stage
 from lakesieve.stages.workspace import Workspace
 
 

@@ -10,7 +10,8 @@ from pydantic import Field
 from lakesieve.kernels.buffers import as_numpy
 from lakesieve.kernels.shingles import ANSWER, EARLIER_ANSWERS, PROMPT
 from lakesieve.profiles.charts import by_size
-from lakesieve.stages.kinds import Check, Evidence, Measure, Outcome
+from lakesieve.stages.checks import Check, Evidence, Outcome
+from lakesieve.stages.kinds import Measure
 from lakesieve.stages.rows import Rows
 
 TITLES = {

@@ -6,7 +6,8 @@ from pydantic import Field, field_validator
 from lakesieve.models.language import UNKNOWN, known_languages
 from lakesieve.records.content_kinds import PROSE
 from lakesieve.records.options import Names
-from lakesieve.stages.kinds import Check, Evidence, Outcome, RowStage
+from lakesieve.stages.checks import Check, Evidence, Outcome
+from lakesieve.stages.kinds import RowStage
 from lakesieve.stages.rows import Flag, Rows
 
 STRICT_PROSE = {

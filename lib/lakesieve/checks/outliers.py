@@ -8,7 +8,8 @@ from pydantic import Field
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from lakesieve.stages.kinds import MATCHES, Check, Evidence, Matched, MatchStage, Outcome, marked
+from lakesieve.stages.checks import Check, Evidence, Outcome
+from lakesieve.stages.kinds import MATCHES, Matched, MatchStage, marked
 from lakesieve.stages.rules import Action, rule
 from lakesieve.stages.workspace import Workspace
 

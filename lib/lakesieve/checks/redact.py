@@ -33,7 +33,8 @@ from lakesieve.records.content import Role
 from lakesieve.records.content_kinds import CODE_SIGNS
 from lakesieve.records.edits import Fields, edited
 from lakesieve.records.options import Names
-from lakesieve.stages.kinds import Check, Evidence, Outcome, RowStage, Scrubber
+from lakesieve.stages.checks import Check, Evidence, Outcome
+from lakesieve.stages.kinds import RowStage, Scrubber
 from lakesieve.stages.rows import Edits, Flag, Rows
 
 KEY_VARIABLE = "LAKESIEVE_PSEUDONYM_KEY"

@@ -16,7 +16,8 @@ from lakesieve.kernels.buffers import listed
 from lakesieve.kernels.phrases import phrase_hits
 from lakesieve.records import columns
 from lakesieve.records.options import Names
-from lakesieve.stages.kinds import Check, Evidence, Outcome, Survey, message_of
+from lakesieve.stages.checks import Check, Evidence, Outcome, message_of
+from lakesieve.stages.kinds import Survey
 from lakesieve.stages.rows import Rows
 from lakesieve.stages.shards import TASK_SHIFT
 from lakesieve.stages.workspace import Workspace

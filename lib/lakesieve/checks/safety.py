@@ -8,7 +8,8 @@ from pydantic import Field, field_serializer, model_validator
 
 from lakesieve.kernels.phrases import phrase_hits
 from lakesieve.records.options import Names
-from lakesieve.stages.kinds import Check, Evidence, Outcome, RowStage
+from lakesieve.stages.checks import Check, Evidence, Outcome
+from lakesieve.stages.kinds import RowStage
 from lakesieve.stages.rows import Flag, Rows
 
 

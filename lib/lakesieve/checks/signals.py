@@ -14,7 +14,8 @@ from lakesieve.lake.tables import SIGNAL_COLUMNS
 from lakesieve.models.language import SAMPLE_BYTES, language_of
 from lakesieve.records.content import Content, Role
 from lakesieve.records.content_kinds import KINDS
-from lakesieve.stages.kinds import Check, Evidence, Outcome, RowStage
+from lakesieve.stages.checks import Check, Evidence, Outcome
+from lakesieve.stages.kinds import RowStage
 from lakesieve.stages.rows import Flag, Rows
 
 WINDOWS = 3

@@ -25,7 +25,8 @@ from lakesieve.matching.sketches import sketches
 from lakesieve.records import columns, groups, json_text, times
 from lakesieve.records.layouts import folded
 from lakesieve.records.options import Reading, Time
-from lakesieve.stages.kinds import Check, Evidence, Matched, Outcome, Sketching, marked
+from lakesieve.stages.checks import Check, Evidence, Outcome
+from lakesieve.stages.kinds import Matched, Sketching, marked
 from lakesieve.stages.rows import Rows
 from lakesieve.stages.workspace import Workspace
 

@@ -11,7 +11,8 @@ from lakesieve.kernels.jit import Array
 from lakesieve.kernels.shingles import ANSWER, PROMPT
 from lakesieve.records.content import Role
 from lakesieve.records.problems import MAX_RECORD_BYTES, oversized
-from lakesieve.stages.kinds import READING_CHECK, Check, Evidence, Outcome, RowStage
+from lakesieve.stages.checks import Check, Evidence, Outcome
+from lakesieve.stages.kinds import READING_CHECK, RowStage
 from lakesieve.stages.rows import Flag, Rows
 
 EMPTY_REASONS = ("empty_text", "empty_answer")

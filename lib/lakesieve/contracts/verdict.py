@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lakesieve.contracts.odcs_quality import ROW_COUNT
 from lakesieve.contracts.rules import Contract, Freshness, Limit, Rule
-from lakesieve.stages.kinds import Evidence, Status
+from lakesieve.stages.checks import Evidence, Status
 
 ON_BREACH: dict[str, Status] = {"error": "fail", "warning": "warn", "info": "pass"}
 READABLE = Rule("readable")

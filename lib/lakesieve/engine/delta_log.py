@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -46,6 +46,8 @@ class Commit:
     # Whether the table is a user's own, whose columns and properties are not ours to change.
     is_foreign: bool = False
     is_data: bool = False
+    # Raises if the lake is no longer this run's.
+    confirm: Callable[[], None] = lambda: None
 
     @property
     def properties(self) -> dict[str, str]:
@@ -75,7 +77,9 @@ def load(table: Place, version: int | None = None) -> DeltaTable:
         return DeltaTable(table.as_uri(), version, _options(table))
     except (DeltaError, OSError) as error:
         at = "" if version is None else f" at version {version}"
-        cause = str(error).splitlines()[0]
+        cause = " ".join(str(error).split())[:500]
+        if "error sending request" in cause.lower():
+            raise ConnectionError(f"cannot reach {table}: {cause}") from None
         raise InputError(f"cannot read the Delta table {table}{at}: {cause}") from None
 
 
@@ -160,7 +164,14 @@ def commit_files(written: Written, commit: Commit) -> None:
     places.each(lambda file: places.transfer(file, home / file.name), written.files)
     actions = [_add_action(home, part) for part in written.parts]
     delta_schema = Schema.from_arrow(written.schema)
-    if not exists(commit.table):
+    table = load(commit.table) if exists(commit.table) else None
+    # After the upload, and after the table is read: whoever takes over from here on `fence`s it.
+    try:
+        commit.confirm()
+    except InputError:
+        places.remove_tree(home)
+        raise
+    if table is None:
         create_table_with_add_actions(
             commit.table.as_uri(),
             delta_schema,
@@ -170,7 +181,6 @@ def commit_files(written: Written, commit: Commit) -> None:
             commit_properties=commit.marks,
         )
         return
-    table = load(commit.table)
     # deltalake would commit the column without the feature, and no reader could open the table.
     features = table.protocol().reader_features or ()
     if '"timestamp_ntz"' in delta_schema.to_json() and "timestampNtz" not in features:
@@ -216,6 +226,13 @@ def rows_of_run(table: Place, run_id: str) -> Any:
 
 def delete_run(table: Place, run_id: str) -> None:
     load(table).delete(f"run_id = '{run_id}'")
+
+
+def fence(table: Place, run_id: str) -> None:
+    """Make a commit fail that the run has begun, should it only be stalled. A change of properties
+    conflicts with every commit that did not see it."""
+    if isinstance(table, ObjectPath) and exists(table):
+        load(table).alter.set_table_properties({"lakesieve.fencedRun": run_id}, False)
 
 
 def remove_unfinished(table: Place) -> None:

@@ -10,7 +10,7 @@ from lakesieve.lake import runs
 from lakesieve.lake.folder import Lake
 from lakesieve.lake.tables import DATA
 from lakesieve.records.layouts import folded
-from lakesieve.stages.kinds import ran
+from lakesieve.stages.checks import ran
 
 UNNAMED = "(a DataFrame or another writer)"
 ADDING_OPERATIONS = {"WRITE", "MERGE", "STREAMING UPDATE", "COPY INTO", "RESTORE"}

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any, Literal, TypedDict, Unpack
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from lakesieve.errors import InputError
 from lakesieve.jobs import definitions, repeating, settings
@@ -16,7 +16,6 @@ from lakesieve.jobs.job import Job
 from lakesieve.jobs.result import Result
 from lakesieve.jobs.runner import run_job
 from lakesieve.lake import runs
-from lakesieve.lake.folder import Lake
 from lakesieve.storage import temporary
 from lakesieve.storage.places import Place
 
@@ -217,15 +216,14 @@ def run(
 ) -> Result:
     if out is None:
         out = temporary.new_folder()
-    if job.appends and job.settings.decisions.enabled and not job.target:
-        frames = (own for own in definitions.listed(source) if isinstance(own, DataFrame))
-        session = spark or next((frame.sparkSession for frame in frames), None)
-        repeating.apply_pending(job, Lake.at(out), session)
+    sources = definitions.listed(source)
     try:
-        result = run_job(job, definitions.listed(source), out, spark)
+        result = run_job(job, sources, out, spark)
     except InputError as error:
         # A message may quote a record, as when a CSV file's first row is taken for its header.
         raise InputError(job.scrubber.safe_text(str(error))) from None
+    if job.appends and job.settings.decisions.enabled and not job.target:
+        result = repeating.with_pending(job, result, spark or job.session(sources))
     if job.settings.push:
         from lakesieve.monitor.exporter import push
 

@@ -11,7 +11,7 @@ from lakesieve.jobs.job import Job, Target
 from lakesieve.jobs.settings import Config, Settings, load
 from lakesieve.lake.folder import Lake, is_lake
 from lakesieve.records.layouts import folded
-from lakesieve.stages.kinds import Check
+from lakesieve.stages.checks import Check
 from lakesieve.storage.places import place_of
 
 Given = Mapping[str, Any]
@@ -77,6 +77,8 @@ def agreement(config: Config, options: Given, out: str | os.PathLike[str] | None
     named = own.agreement.item, own.agreement.annotator, own.label
     if not all(named) or len({folded(name or "") for name in named}) < len(named):
         raise InputError("give --item COL, --annotator COL and --label COL, each another column")
+    if own.append:
+        raise InputError("agreement takes no --append: give it all the votes each time")
     # Where names are redacted, they get pseudonyms and so stay apart.
     own = own.model_copy(update={"group": named[:2]})
     checks = [*_redacting_as(own, out), own.validity, own.agreement]

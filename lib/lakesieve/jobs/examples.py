@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
 
 from lakesieve.engine.parts import Batches, Written, gathered
+from lakesieve.lake.tables import FINDINGS, REFERENCE_ITEMS
 from lakesieve.records import display
 from lakesieve.records.display import Shown
 from lakesieve.report.examples import Example, with_item
@@ -22,8 +23,13 @@ EACH, MOST_KINDS = 3, 60
 Finding = dict[str, Any]
 
 
-def examples(findings: DataFrame, items: Written | None, workspace: Workspace) -> list[Example]:
+def examples(
+    findings: DataFrame, written: Mapping[str, Written], workspace: Workspace
+) -> list[Example]:
     """While the rows' text is still in the shards."""
+    if not written[FINDINGS.name].rows:
+        return []
+    items = written.get(REFERENCE_ITEMS.name)
     found = chain(*workspace.engine.run_partitions(findings, _first_of_each))
     chosen = [
         *chain(*[*_by_kind(sorted(found, key=lambda own: own["_row"])).values()][:MOST_KINDS])

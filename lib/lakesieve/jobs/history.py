@@ -20,7 +20,8 @@ from lakesieve.jobs.reading import Intake
 from lakesieve.lake.folder import Lake
 from lakesieve.lake.tables import DATA, SKETCHES
 from lakesieve.records.layouts import folded
-from lakesieve.stages.kinds import STANDING, Sketching, named_stages, ran
+from lakesieve.stages.checks import named_stages, ran
+from lakesieve.stages.kinds import STANDING, Sketching
 from lakesieve.stages.workspace import Workspace
 
 # Raise the number when tokens, shingles, bands or prompt hashes change: lakes are sketched anew.

@@ -4,6 +4,7 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from lakesieve.errors import InputError
+from lakesieve.stages.kinds import SETTLED
 from lakesieve.stages.workspace import Workspace
 
 
@@ -31,7 +32,11 @@ def with_unique_ids(rows: DataFrame, carried: bool, workspace: Workspace) -> Dat
 def without_known(rows: DataFrame, workspace: Workspace) -> tuple[DataFrame, int]:
     """Leave out, and count, the new rows whose id is published."""
     held = rows.where("_published").select("_id", F.col("_digest").alias("held"))
-    new = rows.where(~F.col("_published")).select("_row", "_id", "_digest")
+    # A reviewer's correction of a resent row may be yet to reach the published one.
+    digest = (
+        F.when(~F.col(SETTLED), F.col("_digest")) if SETTLED in rows.columns else F.col("_digest")
+    )
+    new = rows.where(~F.col("_published")).select("_row", "_id", digest.alias("_digest"))
     known = workspace.stash(new.join(held, "_id"))
     if not known.rows:
         return rows, 0

@@ -60,8 +60,8 @@ class TableInput:
     form: TableForm
     # True of the rows that the lake holds, when a run appends to them.
     published: bool = False
-    # True of them when a run goes over them again, to apply decisions.
-    revised: bool = False
+    # The lake's own table that they are from, when a run goes over them to apply decisions.
+    revised: str = ""
 
     @property
     def source(self) -> str:
@@ -138,7 +138,7 @@ def _opened(
 
 
 def table_input(
-    name: str | None, version: int | None, frame: DataFrame, options: Reading, revised: bool = False
+    name: str | None, version: int | None, frame: DataFrame, options: Reading, revised: str = ""
 ) -> TableInput:
     form = table_form(arrow_schema(frame), name or "the DataFrame", options)
     return TableInput(name, version, frame, form, revised=revised)

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
 from lakesieve.jobs.settings import Settings
 from lakesieve.records.options import Reading
-from lakesieve.stages.kinds import Check, Scrubber, named_stages, scrubber_of
+from lakesieve.stages.checks import Check, named_stages
+from lakesieve.stages.kinds import Scrubber, scrubber_of
 from lakesieve.storage.places import Place
 
 
@@ -55,6 +56,11 @@ class Job:
     @property
     def scrubber(self) -> Scrubber:
         return scrubber_of(stage for _, stage in named_stages(self.checks))
+
+    def session(self, sources: Sequence[object]) -> SparkSession | None:
+        """That of the DataFrames that it was given."""
+        frames = (own for own in [*sources, *self.frames.values()] if isinstance(own, DataFrame))
+        return next((frame.sparkSession for frame in frames), None)
 
     def needed_columns(self) -> list[str]:
         own = self.settings

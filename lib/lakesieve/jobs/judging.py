@@ -12,15 +12,14 @@ from lakesieve.engine.parts import Batches, gathered
 from lakesieve.jobs.job import Job
 from lakesieve.jobs.reading import Intake
 from lakesieve.lake.tables import FINDINGS
+from lakesieve.stages.checks import Evidence, Outcome
 from lakesieve.stages.kinds import (
     KEPT_IDS,
     READING_CHECK,
     SETTLED,
     STANDING,
-    Evidence,
     MatchStage,
     Measure,
-    Outcome,
     Survey,
 )
 from lakesieve.stages.workspace import Workspace
@@ -51,6 +50,8 @@ class Judged:
                 own = check.judge(replace(self.evidence[check.name], figures=figures))
                 metrics = dict.fromkeys(check.reasons(), 0.0) | own.metrics
                 figures |= {f"{check.name}.{name}": value for name, value in metrics.items()}
+            if job.revises and any(getattr(stage, "edits", False) for stage in check.stages()):
+                own = Outcome("skipped", {}, "the rows were edited when they came in")
             # A check that only measures leaves the verdict to the contract.
             is_excused = own.status == "fail" and check.name in job.measuring
             outcomes[check.name] = replace(own, status="warn") if is_excused else own

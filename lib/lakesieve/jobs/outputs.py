@@ -16,7 +16,7 @@ from lakesieve.lake.tables import (
     SIGNALS,
     SKETCHES,
 )
-from lakesieve.stages.kinds import Outcome
+from lakesieve.stages.checks import Outcome
 from lakesieve.stages.workspace import Workspace
 
 

@@ -21,7 +21,8 @@ from lakesieve.lake.folder import Lake
 from lakesieve.records import columns
 from lakesieve.records.options import Baseline, Reading, Reference
 from lakesieve.records.readers import UnknownLayoutError
-from lakesieve.stages.kinds import RowStage, SideTable, TableStage, named_stages
+from lakesieve.stages.checks import named_stages
+from lakesieve.stages.kinds import RowStage, SideTable, TableStage
 from lakesieve.stages.shards import TASK_SHIFT
 from lakesieve.stages.workspace import Workspace
 

@@ -12,6 +12,7 @@ from lakesieve.errors import InputError
 from lakesieve.jobs import definitions
 from lakesieve.jobs.job import Job
 from lakesieve.jobs.progress import log
+from lakesieve.jobs.result import Result
 from lakesieve.jobs.runner import run_job
 from lakesieve.lake import runs
 from lakesieve.lake.decisions import DecisionLog
@@ -79,16 +80,19 @@ def _anchor(settings: dict[str, Any], folder: str) -> None:
             section[key] = os.path.join(folder, section[key])
 
 
-def apply_pending(job: Job, lake: Lake, spark: SparkSession | None) -> None:
-    """An append leaves published rows alone, so decisions on them get a run of their own first."""
-    if not (pending(lake) and runs.behind_data(lake)):
-        return
+def with_pending(job: Job, appended: Result, spark: SparkSession | None) -> Result:
+    """An append leaves published rows alone, so decisions on them get a run of their own."""
+    if not (appended.summary["published"] and pending(lake := Lake(appended.lake))):
+        return appended
     options = {"engine": job.settings.engine, "remote": job.settings.remote}
     try:
         own = replace(revising(lake, job.settings.redact, options), frames=job.frames)
-        summary = run_job(own, [], lake.path, spark).summary
-        faults = summary["messages"] * (not summary["published"])
+        revised = run_job(own, [], lake.path, spark)
+        if revised.summary["published"]:
+            log.info("reviewers' decisions were applied in run %s", revised.summary["run_id"])
+            return replace(revised, summary=appended.summary)
+        fault = "; ".join(revised.summary["messages"])
     except InputError as error:
-        faults = [job.scrubber.safe_text(str(error))]
-    if faults:
-        log.warning("warning: decisions on published rows were not applied: %s", "; ".join(faults))
+        fault = job.scrubber.safe_text(str(error))
+    log.warning("warning: decisions on published rows were not applied: %s", fault)
+    return appended

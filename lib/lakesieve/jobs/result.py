@@ -64,6 +64,11 @@ class Result:
         """Each item of the references, and whether it is clean."""
         return self._own(REFERENCE_ITEMS)
 
+    @property
+    def tables(self) -> dict[str, Place]:
+        """Where each table is that the lake has."""
+        return {name: place for name, (place, _) in self._versions.items()}
+
     def table(self, name: str) -> DataFrame:
         """This run's rows of another table of the lake, such as `consensus` or `annotators`."""
         if not (found := [own for own in BY_RUN if own.name == name]):

@@ -6,11 +6,12 @@ from pyspark.sql import functions as F
 
 from lakesieve.engine import delta_log, parts
 from lakesieve.engine.base import arrow_schema, quoted
+from lakesieve.engine.parts import gathered
 from lakesieve.jobs.inputs import Inputs, table_input
 from lakesieve.lake import decisions, runs, stored
 from lakesieve.lake.decisions import DecisionLog
 from lakesieve.lake.folder import Lake
-from lakesieve.lake.tables import DATA, DECISIONS, QUARANTINE
+from lakesieve.lake.tables import DATA, DECISIONS, FINDINGS, QUARANTINE
 from lakesieve.records import columns
 from lakesieve.stages.workspace import Workspace
 
@@ -33,28 +34,40 @@ def inputs_of(lake: Lake, workspace: Workspace) -> Inputs:
             engine.read(written),
         )
     tables = (
-        table_input(str(lake.path / name), *own, workspace.options, revised=True)
+        table_input(str(lake.path / name), *own, workspace.options, revised=name)
         for name, own in frames.items()
     )
     return Inputs([*tables])
 
 
-def _returning(lake: Lake) -> pa.Table | None:
+def _candidates(lake: Lake, published: str) -> pa.Array:
+    """Rows that were decided on, the copies of dropped or edited ones, and those that went with a
+    dropped one. None that is in `data` or is to be dropped."""
     (log := DecisionLog(lake.table(DECISIONS))).refresh()
     ids = {own.row for own in log.decisions if own.action in decisions.FATES + decisions.EDITS}
-    fates = {
-        d.row: d.action for d in decisions.in_force(log.decisions) if d.action in decisions.FATES
+    changed = pa.array(
+        [d.row for d in log.decisions if d.action in (decisions.DROP, *decisions.EDITS)],
+        pa.string(),
+    )
+    removals = f"{published} AND action = 'drop' AND \"check\" IN ('duplicates', 'decisions')"
+    for batch in (
+        stored.batches(lake, FINDINGS, removals, ["_id", "related_id"]) if len(changed) else ()
+    ):
+        ids |= {*batch[0].filter(pc.is_in(batch[1].fill_null(changed[0]), changed)).to_pylist()}
+    ids -= {
+        row for row, own in decisions.fates(log.decisions).items() if own.action == decisions.DROP
     }
-    ids -= {row for row, fate in fates.items() if fate == decisions.DROP}
-    for batch in stored.batches(lake, DATA, names=["_id"]) if ids else ():
-        ids -= {*pc.filter(batch[0], pc.is_in(batch[0], pa.array([*ids], pa.string()))).to_pylist()}
+    found = pa.array([*ids], pa.string())
+    for table in gathered(stored.batches(lake, DATA, names=["_id"])) if ids else ():
+        found = found.filter(pc.invert(pc.is_in(found, table["_id"].combine_chunks())))
+    return found
+
+
+def _returning(lake: Lake) -> pa.Table | None:
     published = stored.among("run_id", (own["run_id"] for own in runs.behind_data(lake)))
-    found = [
-        batch.filter(pc.is_in(batch["_id"], pa.array([*ids], pa.string())))
-        for batch in (
-            stored.batches(lake, QUARANTINE, f"{published} AND _shape IS NOT NULL") if ids else ()
-        )
-    ]
+    ids = _candidates(lake, published)
+    removed = stored.batches(lake, QUARANTINE, f"{published} AND _shape IS NOT NULL")
+    found = [own.filter(pc.is_in(own["_id"], ids)) for own in (removed if len(ids) else ())]
     if not sum(map(len, found)):
         return None
     rows = pa.concat_batches(found).sort_by("run_id")

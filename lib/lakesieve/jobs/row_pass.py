@@ -18,12 +18,14 @@ from lakesieve.engine.parts import PartWriter
 from lakesieve.kernels.buffers import as_numpy
 from lakesieve.kernels.digests import row_digests
 from lakesieve.kernels.jit import Array
+from lakesieve.lake.tables import DATA
 from lakesieve.records import columns
 from lakesieve.records.chunks import Chunk
 from lakesieve.records.options import Reading
 from lakesieve.records.problems import Rejected
 from lakesieve.records.schemas import Kind, SchemaPlan
 from lakesieve.stages.kinds import (
+    HELD,
     PARDONED,
     READING_CHECK,
     MatchStage,
@@ -56,8 +58,8 @@ class Origin(NamedTuple):
     name: str
     is_file: bool
     published: bool = False
-    # Such rows keep their ids and sources, and are not cleaned twice.
-    revised: bool = False
+    # Rows from one of the lake's own tables keep their ids and sources, and are not cleaned twice.
+    revised: str = ""
 
 
 @dataclass
@@ -137,6 +139,7 @@ class RowPass:
             if isinstance(stage, RowStage) and _takes(stage, origin):
                 if stage.needs_ids:
                     rows.notes["_id"] = self._ids(chunk, rows, origin, report)
+                    rows.notes[HELD] = np.full(len(rows), origin.revised == DATA.name)
                 rows, flags = stage.apply(rows)
                 if check in self.measuring:
                     flags = [flag._replace(action="review") for flag in flags]

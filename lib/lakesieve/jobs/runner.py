@@ -1,13 +1,12 @@
 """One run of any job: read, stages, judge, publish."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from importlib.metadata import version
 from typing import Any
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from lakesieve.engine import catalog, delta_log
 from lakesieve.engine.choice import open_engine
@@ -29,12 +28,13 @@ from lakesieve.jobs.row_pass import RowPass
 from lakesieve.jobs.scores import scores
 from lakesieve.lake import publish
 from lakesieve.lake.folder import Lake
-from lakesieve.lake.tables import DATA, FINDINGS, FORMAT_VERSION, REFERENCE_ITEMS, SKETCHES, TABLES
+from lakesieve.lake.tables import DATA, FINDINGS, SKETCHES, TABLES
 from lakesieve.memory import rarely_collecting
 from lakesieve.records import columns
 from lakesieve.report import page
 from lakesieve.report.examples import Example
-from lakesieve.stages.kinds import FitStage, named_stages
+from lakesieve.stages.checks import named_stages
+from lakesieve.stages.kinds import FitStage
 from lakesieve.stages.workspace import Workspace
 from lakesieve.storage.places import Place
 
@@ -50,62 +50,64 @@ def run_job(
         raise InputError("give at least one source")
     started, lake = datetime.now(UTC), Lake.at(out)
     found = located(sources, lake.path)
-    frames = (s for s in [*sources, *job.frames.values()] if isinstance(s, DataFrame))
-    spark = spark or next((frame.sparkSession for frame in frames), None)
-    engine = open_engine(job.settings.engine, job.settings.remote, spark)
+    engine = open_engine(job.settings.engine, job.settings.remote, spark or job.session(sources))
     with engine.running(), progress(engine.tasks_done) as announce:
         inputs = open_inputs(found, engine, job.options)
         if named := job.settings.catalog_schema:
             catalog.require_free(engine, named, {own.name: lake.table(own) for own in TABLES})
         announce("waiting for the lake")
         with publish.begin(lake, engine) as run:
-            admission.require_same_redaction(lake, job)
-            held_sources = admission.sources_after(lake, inputs, job)
-            workspace = Workspace(
-                engine, run.scratch, job.options, announce, lake=lake.path, job=job.name
-            )
-            workspace.redaction = job.scrubber.policy()
-            workspace.checks = frozenset(name for name, _ in named_stages(job.checks))
-            inputs = revision.inputs_of(lake, workspace) if job.revises else inputs
-            history, references = History(job, lake, workspace), References(job, lake, workspace)
-            intake = _read(job, inputs, history, references)
-            written, judged, shown = _execute(job, inputs, intake, history, run)
-            commit = _data_commit(job, run, history, judged["checks"])
-            data = {
-                "sources": held_sources,
-                "serial": commit.serial,
-                "sketches": history.described(1),
-            }
-            data |= {"table": str(commit.table), "writer": commit.writer} if job.target else {}
-            report = {
-                "format_version": FORMAT_VERSION,
-                "run_id": run.id,
-                "job": job.name,
-                "audit": job.audit,
-                "revision": job.revises,
-                **judged,
-                "inputs": inputs.described(),
-                "references": references.described,
-                "ignored_files": inputs.ignored + references.ignored,
-                "data": data if judged["published"] else None,
-                "redaction": workspace.redaction,
-                "settings": job.settings.for_summary(),
-                "working_folder": os.getcwd(),
-                "engine": engine.name,
-                "lakesieve_version": version("lakesieve"),
-                "started_at": started.isoformat(),
-                "judged_at": datetime.now(UTC).isoformat(),
-            }
-            replaced = [SKETCHES] * (not history.is_sketched)
-            earlier = next((own for own in lake.summaries() if own["job"] == job.name), None)
-            files = {page.REPORT: page.report(report, job.checks, shown, earlier, str(lake.path))}
-            announce("publishing")
-            publish.publish(run, written, report, files, commit, replaced)
-            schema = written[DATA.name].schema if DATA.name in written else DATA.schema
-            versions = _versions(lake, commit.table)
+            result = _run(job, inputs, run, _workspace(job, run, announce), started)
             if named:
-                catalog.register(engine, named, {name: own for name, (own, _) in versions.items()})
-            return Result(lake.path, report, engine, versions, schema)
+                catalog.register(engine, named, result.tables)
+            return result
+
+
+def _workspace(job: Job, run: publish.Run, announce: Callable[[str], None]) -> Workspace:
+    return Workspace(
+        run.engine,
+        run.scratch,
+        job.options,
+        announce,
+        lake=run.lake.path,
+        job=job.name,
+        revises=job.revises,
+        checks=frozenset(name for name, _ in named_stages(job.checks)),
+        redaction=job.scrubber.policy(),
+    )
+
+
+def _run(
+    job: Job, inputs: Inputs, run: publish.Run, workspace: Workspace, started: datetime
+) -> Result:
+    lake = run.lake
+    admission.require_same_redaction(lake, job)
+    held_sources = admission.sources_after(lake, inputs, job)
+    inputs = revision.inputs_of(lake, workspace) if job.revises else inputs
+    history, references = History(job, lake, workspace), References(job, lake, workspace)
+    intake = _read(job, inputs, history, references)
+    written, judged, shown = _execute(job, inputs, intake, history, run)
+
+    commit = _data_commit(job, run, history, judged["checks"])
+    data = {"sources": held_sources, "serial": commit.serial, "sketches": history.described(1)}
+    data |= {"table": str(commit.table), "writer": commit.writer} if job.target else {}
+    judged |= {
+        "inputs": inputs.described(),
+        "references": references.described,
+        "ignored_files": inputs.ignored + references.ignored,
+        "data": data if judged["published"] else None,
+    }
+    whole = summary.whole(job, run, judged, started)
+    earlier = next(
+        (own for own in lake.summaries() if own["job"] == job.name and not own.get("revision")),
+        None,
+    )
+    files = {page.REPORT: page.report(whole, job.checks, shown, earlier, str(lake.path))}
+
+    workspace.announce("publishing")
+    publish.publish(run, written, whole, files, commit, [SKETCHES] * (not history.is_sketched))
+    schema = written[DATA.name].schema if DATA.name in written else DATA.schema
+    return Result(lake.path, whole, run.engine, _versions(lake, commit.table), schema)
 
 
 def _data_commit(job: Job, run: publish.Run, history: History, checks: dict[str, Any]) -> Commit:
@@ -181,11 +183,10 @@ def _execute(
         workspace.announce("writing findings and sketches")
         written |= outputs.write_tables(judged, run, workspace)
         workspace.announce("writing the report")
-        shown, settled = [], judged.settled_marks()
-        if written[FINDINGS.name].rows:
-            shown = examples(
-                judged.tables[FINDINGS.name], written.get(REFERENCE_ITEMS.name), workspace
-            )
+        shown, settled = (
+            examples(judged.tables[FINDINGS.name], written, workspace),
+            judged.settled_marks(),
+        )
     written |= outputs.write_outcomes(counts, outcomes, run, workspace)
     described = {
         **verdict,

@@ -12,7 +12,7 @@ from lakesieve.jobs.row_files import Columns
 from lakesieve.records import cells, columns
 from lakesieve.records.layouts import folded
 from lakesieve.records.schemas import SchemaPlan
-from lakesieve.stages.kinds import named_stages
+from lakesieve.stages.checks import named_stages
 
 
 def plan_of(job: Job, inputs: Inputs, held: TableInput | None) -> SchemaPlan:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lakesieve.stages.kinds import DIMENSIONS, Check, Evidence, Outcome, Score
+from lakesieve.stages.checks import DIMENSIONS, Check, Evidence, Outcome, Score
 
 IN_WORDS = {"drop": "removals", "review": "marks", "edit": "edits"}
 
@@ -31,5 +31,5 @@ def _by_findings(checks: Sequence[Check], evidence: Mapping[str, Evidence]) -> S
     count = sum(evidence[own.name].count(action) for own in checks for action in own.scored)
     kinds = " and ".join(dict.fromkeys(IN_WORDS[action] for own in checks for action in own.scored))
     names = ", ".join(own.name for own in checks)
-    formula = f"1 − {count:,} ÷ {rows:,}: the {kinds} by {names}, over the rows read"
+    formula = f"100 less the {kinds} per 100 rows: {count:,} in {rows:,}. Checks: {names}."
     return Score(1 - count / rows, formula) if rows else None

@@ -33,7 +33,7 @@ from lakesieve.checks.split import Split
 from lakesieve.checks.validity import Validity
 from lakesieve.errors import InputError, syntax_fault
 from lakesieve.records.options import Reading
-from lakesieve.stages.kinds import Check
+from lakesieve.stages.checks import Check
 
 Config = str | os.PathLike[str] | Mapping[str, Any] | None
 # Flags that are short for a setting of a check.

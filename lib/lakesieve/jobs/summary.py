@@ -1,12 +1,35 @@
 """A run's summary: the account of its rows, and the verdict."""
 
+import os
 from collections import Counter
 from collections.abc import Mapping
+from datetime import UTC, datetime
+from importlib.metadata import version
 from typing import Any
 
 from lakesieve.engine.parts import Written
-from lakesieve.lake.tables import DATA, QUARANTINE
-from lakesieve.stages.kinds import Evidence, Outcome
+from lakesieve.jobs.job import Job
+from lakesieve.lake.publish import Run
+from lakesieve.lake.tables import DATA, FORMAT_VERSION, QUARANTINE
+from lakesieve.stages.checks import Evidence, Outcome
+
+
+def whole(job: Job, run: Run, judged: Mapping[str, Any], started: datetime) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "run_id": run.id,
+        "job": job.name,
+        "audit": job.audit,
+        "revision": job.revises,
+        **judged,
+        "redaction": job.scrubber.policy(),
+        "settings": job.settings.for_summary(),
+        "working_folder": os.getcwd(),
+        "engine": run.engine.name,
+        "lakesieve_version": version("lakesieve"),
+        "started_at": started.isoformat(),
+        "judged_at": datetime.now(UTC).isoformat(),
+    }
 
 
 def account(input_rows: int, present: int, written: Mapping[str, Written]) -> dict[str, int]:

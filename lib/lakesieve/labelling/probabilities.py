@@ -13,21 +13,24 @@ from lakesieve.records import cells, columns, json_text
 LEAST = 1e-6
 
 
-def scores_of(batch: pa.RecordBatch, name: str, classes: Sequence[str]) -> Array:
-    """From a column of lists or of objects, or from the columns `name` + class."""
+def scores_of(batch: pa.RecordBatch, name: str, classes: Sequence[str], ids: pa.Array) -> Array:
+    """From a column of lists or of objects, or from the columns `name` + class. What they give to
+    a class that no row has is left out."""
     if own := columns.find(batch.schema, name):
         rows = [_listed(value, classes, name) for value in batch[own].to_pylist()]
     else:
         columns.require(batch.schema, names := [name + label for label in classes])
         found = (batch[columns.find(batch.schema, own)] for own in names)
         rows = [*zip(*(cells.parsed(own, pa.float64()).to_pylist() for own in found), strict=True)]
-    try:
-        chances = np.array(rows, np.float32)
-    except (ValueError, TypeError):
-        chances = np.full((1, 1), np.nan)
-    if not ((chances >= 0).all() and (np.abs(chances.sum(axis=1) - 1) < 0.05).all()):
-        raise InputError(f"each row's probabilities in {name!r} must be numbers that add up to 1")
-    return np.log(chances.clip(LEAST))  # type: ignore[no-any-return]
+    chances = np.array(
+        [[p if type(p) in (int, float) else np.nan for p in row] for row in rows], np.float32
+    )
+    for row in np.flatnonzero(~((chances >= 0).all(axis=1) & (chances.sum(axis=1) < 1.05)))[:1]:
+        raise InputError(
+            f"in row {ids[row].as_py()}, {name!r} holds no probabilities that add up to 1"
+        )
+    scores: Array = np.log(chances.clip(LEAST))
+    return scores
 
 
 def _listed(value: Any, classes: Sequence[str], name: str) -> Any:

@@ -110,7 +110,7 @@ class _Scorer:
 
     def sample(self, keys: pa.Table) -> pa.Table:
         found = (
-            own.append_column("seen", self._seen(rows))
+            own.append_column("seen", self._seen(own, rows))
             for own, rows in self.shards.fetch_gathered(keys)
         )
         return pa.Table.from_batches(found)
@@ -118,7 +118,7 @@ class _Scorer:
     def suspects(self, keys: pa.Table) -> Batches:
         assert self.noise
         for own, rows in self.shards.fetch_gathered(keys):
-            given, seen = as_numpy(own["class"]), self._seen(rows)
+            given, seen = as_numpy(own["class"]), self._seen(own, rows)
             if self.model:
                 scores = self.model.load(Classifier).scores(seen, _folds(own))
             else:
@@ -133,8 +133,10 @@ class _Scorer:
             ]
             yield pa.record_batch(found, schema=SUSPECTS).filter(better != given)
 
-    def _seen(self, rows: pa.RecordBatch) -> pa.Array:
+    def _seen(self, keys: pa.RecordBatch, rows: pa.RecordBatch) -> pa.Array:
         if self.column:
-            scores = probabilities.scores_of(rows, self.column, self.classes)
+            scores = probabilities.scores_of(rows, self.column, self.classes, keys["_id"])
             return pa.FixedSizeListArray.from_arrays(scores.ravel(), scores.shape[1])
-        return pc.utf8_slice_codeunits(said(content_of(rows, self.options)), 0, READ_CHARACTERS)
+        return pc.utf8_slice_codeunits(
+            said(content_of(rows, self.options), False), 0, READ_CHARACTERS
+        )

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from itertools import chain
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -52,12 +53,14 @@ class Standing(NamedTuple):
 
     # The last keep, drop or restore, for each of its occurrences.
     fates: dict[str, Decision]
+    # The fields to set, and every value that each is known to have had.
     changes: dict[str, Any]
+    values: dict[str, list[Any]]
+    # The occurrences that were ever kept, dropped or restored.
+    named: set[str]
     # The decisions that hold, and whether there are only ones on other content.
     decisions: list[Decision]
     is_stale: bool
-    # The hashes of the contents that count as the same.
-    forms: set[str | None]
 
 
 def record_of(row: str) -> str:
@@ -74,12 +77,21 @@ def standing(decisions: Sequence[Decision], content: str | None) -> Standing:
     """Undoing an edit is an edit too, so a row ends the same from the source as from the lake."""
     forms = _forms(decisions, content)
     live = [own for own in in_force(decisions) if own.action in FATES + EDITS]
-    holding = [own for own in live if own.content in forms or _holds_for_any(own)]
-    changes: dict[str, Any] = {}
-    for own in decisions:
-        changes |= json_text.loads(own.value or "{}") if own.result and own.content in forms else {}
-    fates = {own.row: own for own in holding if own.action in FATES}
-    return Standing(fates, changes, holding, bool(live) and not holding, forms)
+    # An audit stores no text, so a decision on one has no content to differ from.
+    holding = [own for own in live if own.content in forms or not own.content]
+    values: dict[str, list[Any]] = defaultdict(list)
+    for own in (own for own in decisions if own.result and own.content in forms):
+        for name, value in chain(
+            *(json_text.loads(v or "").items() for v in (own.before, own.value))
+        ):
+            values[name].append(value)
+    changes = {name: own[-1] for name, own in values.items()}
+    named = {own.row for own in decisions if own.action in FATES}
+    return Standing(fates(holding), changes, values, named, holding, bool(live) and not holding)
+
+
+def fates(decisions: Sequence[Decision]) -> dict[str, Decision]:
+    return {own.row: own for own in in_force(decisions) if own.action in FATES}
 
 
 def _forms(decisions: Sequence[Decision], content: str | None) -> set[str | None]:
@@ -88,11 +100,6 @@ def _forms(decisions: Sequence[Decision], content: str | None) -> set[str | None
     while more := set[str | None]().union(*(own for own in edits if own & forms)) - forms:
         forms |= more
     return forms
-
-
-def _holds_for_any(decision: Decision) -> bool:
-    """An audit stores no text. But an id that is a hash stands for the content by itself."""
-    return not decision.content and bool(re.fullmatch("[0-9a-f]{32}", record_of(decision.row)))
 
 
 def hunks(decision: Decision) -> list[dict[str, str]]:

@@ -18,6 +18,7 @@ from lakesieve.engine import delta_log
 from lakesieve.engine.base import Engine
 from lakesieve.engine.delta_log import Commit
 from lakesieve.engine.parts import Written
+from lakesieve.errors import InputError
 from lakesieve.lake.folder import SUMMARY, Lake
 from lakesieve.lake.locks import Confirm
 from lakesieve.lake.tables import BY_RUN, DATA, Table
@@ -45,7 +46,7 @@ class Run:
     def next_commit(self, table: Table, overwrite: bool = False) -> Commit:
         path = self.lake.table(table)
         serial = delta_log.serial_of(path) + 1
-        return Commit(path, self.id, overwrite, serial, is_data=table == DATA)
+        return Commit(path, self.id, overwrite, serial, is_data=table == DATA, confirm=self.confirm)
 
 
 @contextmanager
@@ -61,9 +62,9 @@ def begin(lake: Lake, engine: Engine) -> Iterator[Run]:
             run.scratch.mkdir(parents=True, exist_ok=True)
             yield run
         except BaseException as error:
-            _clear_up(run, isinstance(error, Exception))
+            _clear_up(run, isinstance(error, Exception) or engine.name == "embedded")
             raise
-        places.remove_tree(lake.pending)
+        _remove_if_empty(lake.pending)
 
 
 def publish(
@@ -85,7 +86,15 @@ def publish(
     run.confirm()
     if summary["published"]:
         run.engine.commit(tables[DATA.name], data)
-    _finish(run)
+    try:
+        run.confirm()
+        _finish(run)
+    except (OSError, InputError) as error:
+        if not summary["published"]:
+            raise
+        raise OSError(
+            f"the data is published, and the next run will file its summary: {error}"
+        ) from error
 
 
 def _clear_up(run: Run, has_stopped: bool) -> None:
@@ -104,12 +113,19 @@ def _recover(by: Run) -> None:
         run = replace(by, id=folder.name, local_scratch=None)
         if (run.lake.runs / run.id / SUMMARY).exists():
             places.remove_tree(folder)
-        elif _is_committed(run):
+            continue
+        for table in (*BY_RUN, DATA) if (folder / SUMMARY).exists() else ():
+            delta_log.fence(run.lake.table(table), run.id)
+        if _is_committed(run):
             _finish(run)
         else:
             _undo(run)
-    by.confirm()
-    places.remove_tree(by.lake.pending)
+    _remove_if_empty(by.lake.pending)
+
+
+def _remove_if_empty(folder: Place) -> None:
+    if not any(own.is_dir() for own in folder.glob("*")):
+        places.remove_tree(folder)
 
 
 def _is_committed(run: Run) -> bool:

@@ -8,7 +8,7 @@ from lakesieve.kernels.jit import Array
 from lakesieve.profiles.histograms import Histogram, aligned
 from lakesieve.profiles.profile import Rows, Text
 from lakesieve.records.layouts import folded
-from lakesieve.stages.kinds import Score
+from lakesieve.stages.checks import Score
 
 BARS, CHARTED_COLUMNS = 8, 6
 Counts = dict[str, float]
@@ -42,7 +42,7 @@ def diversity(text: Text) -> dict[str, Score]:
     shared = float((rows * (rows - 1)).sum() / (text.size - 1) / rows.sum())
     return {
         "diversity": Score(
-            1 - shared, "1 − the share of a row's words that another random row has too"
+            1 - shared, "The share of a row's words that another row, picked at random, lacks."
         )
     }
 

@@ -138,7 +138,9 @@ def content_of(batch: pa.RecordBatch, options: Reading) -> Content:
 def _as_labels(column: pa.Array) -> Array:
     if pa.types.is_nested(column.type) or column.type == pa.binary():
         column = pa.array([v if v is None else json_text.dumps(v) for v in column.to_pylist()])
-    return as_numpy(pc.utf8_slice_codeunits(column.cast(pa.string()), 0, 200))
+    text = pc.utf8_slice_codeunits(column.cast(pa.string()), 0, 200)
+    is_float = pa.types.is_floating(column.type)
+    return as_numpy(pc.if_else(pc.is_nan(column), None, text) if is_float else text)
 
 
 def _value_hashes(column: pa.Array) -> Array:

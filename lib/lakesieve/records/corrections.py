@@ -1,6 +1,6 @@
 """New values for some of a row's fields, as a reviewer typed them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,30 @@ def typed(changes: Mapping[str, Any], fields: Fields, schema: pa.Schema) -> Fiel
             value = _parsed(value, kind, name)
         found |= {name: value} if value != fields.get(name) else {}
     return found
+
+
+def fitting(
+    changes: Mapping[str, Any],
+    known: Mapping[str, Sequence[Any]],
+    fields: Fields,
+    content: Sequence[str],
+    schema: pa.Schema,
+) -> tuple[Fields, list[str]]:
+    """The `typed` changes, and the fields that the source has since given a value that is not
+    `known`. A change to the content shows in the row's hash, but one to another field only here."""
+    found, misfits = {}, []
+    for name, value in changes.items():
+        try:
+            is_new = (
+                content
+                and name not in content
+                and all(typed({name: own}, fields, schema) for own in known[name])
+            )
+            found.update({} if is_new else typed({name: value}, fields, schema))
+        except ValueError:
+            is_new = True
+        misfits += [name] * bool(is_new)
+    return found, misfits
 
 
 def _parsed(text: str, kind: pa.DataType, name: str) -> Any:

@@ -69,12 +69,12 @@ def _turns(content: Content, texts: list[str | None], row: int) -> list[Turn]:
 
 
 def content_hashes(batch: pa.RecordBatch, content: Content) -> pa.Array:
-    """Of the texts and the label, or of all the values in a row that has no text. They are the
+    """Of the texts, tools and label, or of all the values in a row that has no text. They are the
     same in a run and in the lake, where a column may have got a type or another name."""
     order, sizes = _by_row(content)
     places = np.arange(len(order)) - np.repeat(offsets_of(sizes)[:-1], sizes)
     salts = (places * 8 + content.roles[order]).astype(U) * GOLDEN
-    totals = content.label.copy()
+    totals = content.label + mixed(content.context)
     np.add.at(totals, content.owners[order], mixed(digests(content.texts)[order, 0] + salts))
     if not sizes.all():
         for name in batch.drop_columns("_shape").schema.names:
@@ -82,10 +82,14 @@ def content_hashes(batch: pa.RecordBatch, content: Content) -> pa.Array:
     return hex_text(totals[:, None])
 
 
-def said(content: Content) -> pa.Array:
+def said(content: Content, with_system: bool = True) -> pa.Array:
     """Each row's texts, a line apart."""
-    order, sizes = _by_row(content)
-    texts = content.texts if (np.diff(order) > 0).all() else content.texts.take(order)
+    order = _by_row(content)[0]
+    order = order if with_system else order[content.roles[order] != Role.SYSTEM]
+    sizes, texts = (
+        np.bincount(content.owners[order], minlength=len(content.is_chat)),
+        content.texts.take(order),
+    )
     lists = pa.ListArray.from_arrays(offsets_of(sizes).astype(np.int32), texts.fill_null(""))
     return pc.binary_join(lists, "\n")
 

@@ -1,5 +1,6 @@
 """The groups that a row belongs to: its user, its session, its source document."""
 
+import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,6 +14,7 @@ from lakesieve.kernels.patterns import leaves, matching
 from lakesieve.records import columns, json_text
 from lakesieve.records.layouts import folded
 from lakesieve.records.options import Reading
+from lakesieve.records.spellings import SEVERAL
 
 # What redaction leaves of an email, a phone number and the like.
 PLACEHOLDER = r"^(?:\[[A-Z][A-Z_]*_\d\]|user\d@example\.com)$"
@@ -36,13 +38,21 @@ def single_values(batch: pa.RecordBatch, name: str) -> pa.Array:
         return pa.nulls(len(batch), pa.string())
     column = batch[own]
     is_nested = pa.types.is_nested(column.type) or column.type == pa.binary()
-    text = None if is_nested else pc.utf8_trim_whitespace(_as_text(column))
-    if text is None or matching(text, r'^\[\s*["\d].*,.*\]$').any():
+    text = None if is_nested else pc.utf8_trim_whitespace(_composed(_as_text(column)))
+    if text is None or matching(text, SEVERAL).any():
         raise InputError(
             f"column {own!r} holds several values a row: multi-label data is not supported"
         )
     _require_unredacted(text, own)
-    return pc.if_else(pc.equal(text, ""), None, text)
+    return pc.if_else(pc.is_in(text, pa.array(["", "NaN"])), None, text)
+
+
+def _composed(texts: pa.Array) -> pa.Array:
+    distinct = texts.dictionary_encode()
+    if not matching(distinct.dictionary, r"\pM|\p{Hangul}").any():
+        return texts
+    composed = [unicodedata.normalize("NFC", own) for own in distinct.dictionary.to_pylist()]
+    return pa.array(composed, pa.string()).take(distinct.indices)
 
 
 def _require_unredacted(values: pa.Array, name: str) -> None:

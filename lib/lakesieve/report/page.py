@@ -12,10 +12,10 @@ from jinja2 import Environment, Template
 from lakesieve.lake.runs import Summary
 from lakesieve.report import charts, templating, wording
 from lakesieve.report.examples import Example
-from lakesieve.stages.kinds import Check
+from lakesieve.stages.checks import Check
 
 REPORT = "report.html"
-MOST_SLICES = 12
+MOST_SLICES, LEAST_MENTIONS = 12, 5
 ROWS = {"input": "read", "kept": "kept", "quarantined": "removed"}
 
 
@@ -35,7 +35,7 @@ def report(
         heat=_heat(summary),
         examples=examples,
         earlier=earlier,
-        changes=earlier and _changes(earlier, summary),
+        changes=earlier and not summary["revision"] and _changes(earlier, summary),
         settings=dict(_flat(summary["settings"], {own.name for own in checks})),
         bars=charts.bars,
     )
@@ -75,7 +75,12 @@ def _heat(run: Summary) -> list[tuple[str, str, dict[str, Any]]]:
     details = run["checks"].get("retention", {}).get("details")
     found = [("All rows", "", details["all"])] if details else []
     for dimension, slices in details["slices"].items() if details else ():
-        largest = sorted(slices, key=lambda name: -slices[name]["rows_in"])
+        # A few rows that mention a word say nothing of how its group fares.
+        least = LEAST_MENTIONS * (dimension == "identity")
+        largest = sorted(
+            (n for n in slices if slices[n]["rows_in"] >= least),
+            key=lambda name: -slices[name]["rows_in"],
+        )
         worst = sorted(
             largest, key=lambda n: (slices[n]["rows_out"] + 5) / (slices[n]["rows_in"] + 5)
         )
@@ -100,8 +105,7 @@ def _changes(earlier: Summary, run: Summary) -> list[tuple[str, Any, Any]]:
         if own and (then := earlier.get("scores", {}).get(name)):
             found.append((f"Score for {name}", round(then["score"], 1), round(own["score"], 1)))
     was, settings = (dict(_flat(own["settings"], set(run["checks"]))) for own in (earlier, run))
-    if not (run["revision"] or earlier.get("revision")):
-        found += [(f"Setting {name}", was.get(name, own), own) for name, own in settings.items()]
+    found += [(f"Setting {name}", was.get(name, own), own) for name, own in settings.items()]
     return [own for own in found if own[1] != own[2]]
 
 

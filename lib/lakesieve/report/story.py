@@ -38,7 +38,9 @@ def story(lake: Lake, given: str, log: DecisionLog | None = None) -> Story:
         _of_finding(f, summaries) for f in found.filter(pa.array(is_own, pa.bool_())).to_pylist()
     ]
     events += [
-        _of_decision(d) for d in log.by_record.get(decisions.record_of(name), ()) if d.row == name
+        _of_decision(d)
+        for d in log.by_record.get(decisions.record_of(name), ())
+        if d.row == name or d.result
     ]
     shown = row and stored.shown(row, runs.reading_of(next(iter(summaries.values()))))
     return {

@@ -1,5 +1,6 @@
 """Figures and events in plain words."""
 
+import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,12 +17,14 @@ DECIDED = {
     "sample": "drew it for the acceptance sample",
     "check": "checked it",
 }
+INITIALS = re.compile(r"(?i)\b(?:ai|json|html|api|ip|iban|ssn|id|cn|tw)\b")
 FAULTS = {"wrong": "wrong", "personal": "holds personal data"}
 
 
 def words(name: str) -> str:
     """A reason or a metric. A contract's rules go by their own names."""
-    return name if "." in name else name.replace("_", " ").capitalize()
+    spaced = name.replace("_", " ").capitalize()
+    return name if "." in name else INITIALS.sub(lambda own: own[0].upper(), spaced)
 
 
 def number(value: float) -> str:

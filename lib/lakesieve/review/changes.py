@@ -64,7 +64,10 @@ def _stored(click: Click) -> dict[str, Any]:
 def decide() -> dict[str, Any]:
     asked, click = _asked(Deciding)
     more = {"relabel": [asked.label], "correct": [asked.boxes], "check": [asked.faults]}
-    for row in _rows(asked):
+    rows = _rows(asked)
+    # Among many, a record that could not be read is passed over.
+    readable = [row for row in rows if row.is_readable or not row.held]
+    for row in readable if readable and asked.action != "drop" else rows:
         getattr(click, asked.action)(row, *more.get(asked.action, ()))  # type: ignore[misc]
     return _stored(click)
 
@@ -119,4 +122,4 @@ def publish() -> dict[str, Any]:
         raise InputError(
             f"The gate failed, so nothing was published: {'; '.join(summary['messages'])}"
         )
-    return {"rows": summary["rows"]["kept"]}
+    return {"rows": summary["rows"]["kept"], "removed": summary["rows"]["quarantined"]}

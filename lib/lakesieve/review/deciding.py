@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakesieve.checks.redact import Redact
 from lakesieve.errors import InputError
 from lakesieve.kernels.buffers import as_numpy
 from lakesieve.lake import acceptance, decisions, stored
@@ -20,6 +21,8 @@ from lakesieve.records.edits import Fields, with_prose
 from lakesieve.records.json_rows import original
 from lakesieve.records.problems import UnreadableError
 from lakesieve.review.desk import Desk, Row
+from lakesieve.stages.kinds import Scrubber
+from lakesieve.stages.rows import Rows
 
 
 class Box(NamedTuple):
@@ -63,6 +66,10 @@ class Click:
     note: str
     batch: str = field(default_factory=lambda: uuid.uuid4().hex)
     made: list[Decision] = field(default_factory=list)
+    at: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    def __post_init__(self) -> None:
+        self.note = (self.desk.redaction or Scrubber()).safe_text(self.note)
 
     def store(self) -> None:
         if not self.made:
@@ -87,7 +94,7 @@ class Click:
         (view,) = views_of(read, self.desk.findings.options)[0]
         if not (name := view.layout.label and columns.find(read.schema, view.layout.label)):
             raise InputError("This row has no label. Name its column with --label in the job.")
-        self._edit(row, decisions.RELABEL, {name: self.desk.scrubber.safe_text(label)})
+        self._edit(row, decisions.RELABEL, {name: label})
 
     def correct(self, row: Row, typed: Sequence[Box]) -> None:
         fields, _ = corrections.fields_of(self._editable(row), self.desk.findings.options)
@@ -96,7 +103,7 @@ class Click:
             raise InputError("The row has no such field. Reload the page.")
         # A browser turns every line end into LF, which is no correction.
         changed = (own for own in typed if own.text.splitlines() != held[own[:2]].splitlines())
-        new = {own[:2]: self.desk.scrubber.safe_text(own.text) for own in changed}
+        new = {own[:2]: own.text for own in changed}
         for name in {name for name, _ in new}:
             texts = [text for (own, _), text in (held | new).items() if own == name]
             changes[name] = _with_texts(fields.get(name), iter(texts))
@@ -131,10 +138,7 @@ class Click:
 
     def _without(self, undone: Decision, row: Row) -> Fields:
         """Its fields as the other edits leave them, from what each was before any edit."""
-        values: Fields = {}
-        every = self.desk.log.by_record[decisions.record_of(row.id)]
-        for own in reversed([own for own in every if own.content in row.standing.forms]):
-            values |= json_text.loads(own.before or "{}")
+        values = {name: own[0] for name, own in row.standing.values.items()}
         for own in (own for own in row.standing.decisions if own.before and own != undone):
             values |= json_text.loads(own.value or "{}")
         return {name: values[name] for name in json_text.loads(undone.before or "{}")}
@@ -142,19 +146,30 @@ class Click:
     def _editable(self, row: Row) -> pa.RecordBatch:
         if not row.is_readable:
             raise InputError("The lake does not hold this row's fields: mend the source.")
+        if row.is_removed and (first := decisions.record_of(row.id)) != row.id:
+            raise InputError(f"This is the same record as row {first}. Change that one instead.")
         return self.desk.corrected(row)
 
     def _edit(self, row: Row, action: str, changes: Mapping[str, Any]) -> None:
-        if more := self._edited(row, changes):
+        if more := self._edited(row, changes, self.desk.redaction):
             self._add(row, action, **more)
 
-    def _edited(self, row: Row, changes: Mapping[str, Any]) -> dict[str, str]:
+    def _edited(
+        self, row: Row, changes: Mapping[str, Any], redaction: Redact | None = None
+    ) -> dict[str, str]:
         options, read = self.desk.findings.options, self.desk.corrected(row)
         fields, _ = corrections.fields_of(read, options)
         try:
+            after = corrections.corrected(read, changes, options)
+            if redaction:
+                # As in a run, where a field's name and the rest of the row count too.
+                safe, _ = corrections.fields_of(
+                    redaction.apply(Rows(after, options))[0].batch, options
+                )
+                changes = {name: _as_typed(safe.get(name)) for name in changes}
+                after = corrections.corrected(read, changes, options)
             if not (names := corrections.typed(changes, fields, read.schema)):
                 return {}
-            after = corrections.corrected(read, changes, options)
             original(after.to_pylist()[0])
         except ValueError as error:
             raise InputError(f"That cannot be stored: {error}.") from None
@@ -167,15 +182,10 @@ class Click:
         }
 
     def _add(self, row: Row, action: str, **more: Any) -> None:
-        if not self.made:
-            self._at, self._note = (
-                datetime.now(UTC),
-                self.desk.scrubber.safe_text(self.note) or None,
-            )
         name, was_kept = f"{self.batch}-{len(self.made):06}", row.held and not row.is_removed
-        about = self.batch, self._at, self.reviewer, self.desk.findings.latest["run_id"]
+        about = self.batch, self.at, self.reviewer, self.desk.findings.latest["run_id"]
         self.made.append(
-            Decision(name, *about, row.id, action, self._note, was_kept, row.content, **more)
+            Decision(name, *about, row.id, action, self.note or None, was_kept, row.content, **more)
         )
 
 

@@ -17,7 +17,6 @@ from lakesieve.records import corrections, display
 from lakesieve.records.display import Shown
 from lakesieve.review.findings import Findings
 from lakesieve.review.rows import Held, Ids, RowStore
-from lakesieve.stages.kinds import Scrubber
 
 
 class Row(NamedTuple):
@@ -59,7 +58,7 @@ class Desk:
         new, latest = self.log.refresh(), next(self.lake.summaries())
         if latest["run_id"] != self.run_id:
             redacted = next((own for own in self.lake.summaries() if own["redaction"]), None)
-            self.scrubber: Scrubber = redaction_of(redacted, self.given) if redacted else Scrubber()
+            self.redaction = redaction_of(redacted, self.given) if redacted else None
             self.findings = Findings(self.lake, latest, (own.row for own in self.log.decisions))
             self._stores = [self.findings.rows]
             self.decided = np.zeros(len(self.findings.ids) + 1, bool)
@@ -101,10 +100,12 @@ class Desk:
         """As the next run will have it."""
         assert row.held
         read = stored.as_read(row.held.row)
-        try:
-            return corrections.corrected(read, row.standing.changes, self.findings.options)
-        except ValueError:
+        if not row.standing.changes:
             return read
+        fields, content = corrections.fields_of(read, self.findings.options)
+        own = row.standing.changes, row.standing.values
+        changes, _ = corrections.fitting(*own, fields, content, read.schema)
+        return corrections.corrected(read, changes, self.findings.options)
 
     def all_shown(self, rows: Sequence[Row]) -> list[Shown | None]:
         """Many at once, which is far quicker than one by one."""

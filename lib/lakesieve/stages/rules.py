@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from lakesieve.kernels.jit import Array
-from lakesieve.stages.kinds import Check, Evidence, Outcome, RowStage
+from lakesieve.stages.checks import Check, Evidence, Outcome
+from lakesieve.stages.kinds import RowStage
 from lakesieve.stages.rows import Flag, Rows
 
 # YAML reads a bare `off` as false.

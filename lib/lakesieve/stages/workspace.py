@@ -37,6 +37,7 @@ class Workspace:
     # The lake's folder, the job's name, and the checks that are on.
     lake: Place | None = None
     job: str = ""
+    revises: bool = False
     checks: frozenset[str] = frozenset()
     # What the run redacts.
     redaction: Mapping[str, Any] | None = None

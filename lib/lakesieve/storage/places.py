@@ -32,7 +32,7 @@ def place_of(given: "str | os.PathLike[str] | ObjectPath") -> Place:
         return Path(unquote(urlsplit(text).path))
     if "://" in text:
         scheme = text.partition(":")[0]
-        raise InputError(f"{scheme}:// is not supported: give a local, mounted or s3:// path")
+        raise InputError(f"{scheme}:// is not supported: give a path, or s3://BUCKET/KEY")
     return Path(os.path.expanduser(text))
 
 
@@ -65,7 +65,7 @@ def remove_tree(folder: Place) -> None:
     if isinstance(folder, ObjectPath):
         with suppress(FileNotFoundError):
             folder.store.delete_dir(folder.address)
-    else:
+    elif not folder.is_symlink():
         # Freeing a large file's pages is work for a core, so they share it.
         each(_remove_file, [Path(own, name) for own, _, names in os.walk(folder) for name in names])
         shutil.rmtree(folder, ignore_errors=True)
@@ -96,7 +96,7 @@ def move_folder(folder: Place, to: Place, last: str) -> None:
     if isinstance(folder, Path) and isinstance(to, Path):
         folder.rename(to)
         return
-    for name in sorted((own.name for own in folder.iterdir() if own.is_file()), key=last.__eq__):
+    for name in [*{own.name for own in folder.iterdir() if own.is_file()} - {last}, last]:
         transfer(folder / name, to / name)
     remove_tree(folder)
 

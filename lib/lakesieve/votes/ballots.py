@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from lakesieve.errors import InputError
 from lakesieve.kernels.buffers import as_numpy, frozen
 from lakesieve.kernels.jit import Array
 from lakesieve.records import cells
@@ -16,6 +17,8 @@ from lakesieve.records import cells
 NO_TIME = np.iinfo(np.int64).min
 # A longer gap between two votes is a break.
 LONGEST_VOTE_SECONDS = 1800
+# How a gold label that is not known may be written, unless someone has voted for just that.
+GAPS = pa.array(["nan", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "-", "?"])
 
 
 def numbered(values: pa.ChunkedArray) -> tuple[Array, pa.Array]:
@@ -46,37 +49,28 @@ class Ballots:
 
     @classmethod
     def of(cls, votes: pa.Table) -> "Ballots":
-        (items, item_names), (people, names) = (
-            numbered(votes["_item"]),
-            numbered(votes["_annotator"]),
-        )
-        both, label_names = numbered(
-            pa.chunked_array([*votes["_vote"].chunks, *votes["_gold"].chunks])
-        )
-        (labels, stated), times = (
-            both.reshape(2, -1),
-            as_numpy(votes["_voted_at"].fill_null(NO_TIME)),
-        )
+        items, item_names = numbered(votes["_item"])
+        people, names = numbered(votes["_annotator"])
+        labels, label_names, gold = _labels_and_gold(votes, items, item_names)
+        times = as_numpy(votes["_voted_at"].fill_null(NO_TIME))
+        paces = _paces(people, times, as_numpy(votes["_seconds"].fill_null(np.nan)), len(names))
         order = np.lexsort((labels, as_numpy(votes["_place"]), times, items * len(names) + people))
         items, people, labels, times = (own[order] for own in (items, people, labels, times))
-        gold = np.full(len(item_names), -1)
-        np.maximum.at(gold, items, stated[order])
         again = (np.diff(items) == 0) & (np.diff(people) == 0)
-        counts = (
-            np.bincount(people[1:][own], minlength=len(names))
-            for own in (again, again & (np.diff(labels) == 0))
+        repeats = np.bincount(people[1:][again], minlength=len(names))
+        consistent = np.bincount(people[1:][again & (np.diff(labels) == 0)], minlength=len(names))
+        is_last = np.append(~again, True)
+        items, people, labels, times = (
+            frozen(own[is_last]) for own in (items, people, labels, times)
         )
-        seconds = as_numpy(votes["_seconds"].fill_null(np.nan))[order]
-        last = (frozen(own[np.append(~again, True)]) for own in (items, people, labels, times))
-        return cls(
-            *last,
-            item_names,
-            names,
-            label_names,
-            gold,
-            *counts,
-            _paces(people, times, seconds, len(names)),
-        )  # type: ignore[call-arg]
+        named = item_names, names, label_names
+        return cls(items, people, labels, times, *named, gold, repeats, consistent, paces)
+
+    @cached_property
+    def commonest(self) -> Array:
+        """By item, the votes that its commonest label has."""
+        most: Array = self.counts.max(axis=1).toarray().ravel()
+        return most
 
     @cached_property
     def counts(self) -> Any:
@@ -91,6 +85,27 @@ class Ballots:
     def label_numbers(self) -> Array:
         """NaN for a label that is no number."""
         return as_numpy(cells.parsed(self.label_names, pa.float64()).fill_null(np.nan))
+
+
+def _labels_and_gold(
+    votes: pa.Table, items: Array, item_names: pa.Array
+) -> tuple[Array, pa.Array, Array]:
+    cast, stated = votes["_vote"], votes["_gold"]
+    is_cast = pc.is_in(stated, cast.unique())
+    stated = pc.if_else(pc.and_not(pc.is_in(stated, GAPS), is_cast), None, stated)
+    if stated.null_count < len(stated) and not pc.any(is_cast).as_py():
+        example = pc.min(stated).as_py()[:40]
+        raise InputError(
+            f"no vote is spelt like a gold label, such as {example!r}: spell them alike"
+        )
+    both, names = numbered(pa.chunked_array([*cast.chunks, *stated.chunks]))
+    (labels, given), gold = both.reshape(2, -1), np.full(len(item_names), -1)
+    np.maximum.at(gold, items, given)
+    for item in np.sort(items[(given >= 0) & (given != gold[items])])[:1]:
+        raise InputError(
+            f"the item {item_names[item].as_py()[:40]!r} has two different gold labels"
+        )
+    return labels, names, gold
 
 
 def _paces(people: Array, times: Array, seconds: Array, size: int) -> Array:

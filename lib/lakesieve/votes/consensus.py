@@ -5,15 +5,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special
 
+from lakesieve.kernels.buffers import offsets_of
 from lakesieve.kernels.jit import Array
-from lakesieve.labelling.noise import softmax
+from lakesieve.kernels.votes import reweighed
 from lakesieve.votes.ballots import Ballots
 
-MOST_ROUNDS, SETTLED = 100, 1e-5
-# In votes: how far an annotator is taken to err as they do on their other classes.
-PRIOR_VOTES = 1.0
+MOST_ROUNDS, SETTLED = 100, 1e-4
+# In votes, with one more for each wrong label: how far an annotator is taken to err alike
+# on all classes.
+PRIOR_VOTES = 10
 # Past this many numbers in the model, the votes are only counted.
-MOST_CELLS = 200_000_000
+MOST_CELLS = 50_000_000
 
 
 class Consensus(NamedTuple):
@@ -25,42 +27,57 @@ class Consensus(NamedTuple):
 
 
 def consensus(votes: Ballots) -> Consensus:
-    size = len(votes.label_names)
-    if (
-        size < 2
-        or max(len(votes.annotator_names) * size, len(votes.item_names)) * size > MOST_CELLS
-    ):
+    """Of two annotators who differ, nothing tells which is right."""
+    size, people = len(votes.label_names), len(votes.annotator_names)
+    if size < 2 or people < 3 or max(people * size, len(votes.item_names)) * size > MOST_CELLS:
         return _by_majority(votes)
-    cells = votes.annotators * size + votes.labels
-    shape = len(votes.item_names), len(votes.annotator_names) * size
-    cast = sparse.csr_array((np.ones(len(cells)), (votes.items, cells)), shape)
-    truths = votes.counts.toarray() / votes.sizes[:, None]
+    places = votes.annotators * size + votes.labels, votes.items
+    cast = sparse.csr_array((np.ones(len(votes.items)), places), (people * size, len(votes.sizes)))
+    truths, starts = votes.counts.toarray() / votes.sizes[:, None], offsets_of(votes.sizes)
     for _ in range(MOST_ROUNDS):
-        weights = np.log(_confusions((cast.T @ truths).reshape(-1, size, size))).reshape(-1, size)
-        before, truths = truths, softmax(cast @ weights + np.log(truths.sum(axis=0) + 1))
-        if np.abs(truths - before).mean() < SETTLED:
+        counts, shares = (
+            _with_prior((cast @ truths).reshape(-1, size, size)),
+            truths.sum(axis=0) + 1,
+        )
+        if reweighed(starts, votes.annotators, votes.labels, counts, shares, truths) < SETTLED:
             break
+    # A lone vote is all that is known of its item.
+    labels = np.where(votes.sizes > 1, truths.argmax(axis=1), votes.labels[starts[:-1]])
     credits = _credits(votes, truths[votes.items, votes.labels])
-    return Consensus(truths.argmax(axis=1), truths.max(axis=1), credits, "Dawid-Skene")
+    return Consensus(labels, truths[np.arange(len(labels)), labels], credits, "Dawid-Skene")
 
 
-def _confusions(counts: Array) -> Array:
-    """As [annotator, vote, true label]. Someone with few votes is taken to be as right on each
-    class as on all, so that one slip is not taken for a rule."""
+def _with_prior(counts: Array) -> Array:
+    """Someone with few votes is taken to be as right on each class as on all, so that one slip is
+    not taken for a rule."""
     size = counts.shape[1]
-    right = ((np.trace(counts, axis1=1, axis2=2) + 1.4) / (counts.sum(axis=(1, 2)) + 2))[
-        :, None, None
-    ]
-    own = counts + PRIOR_VOTES * (size - 1) * np.where(
-        np.eye(size), right, (1 - right) / (size - 1)
-    )
-    return own / own.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+    right = (np.trace(counts, axis1=1, axis2=2) + 1.4) / (counts.sum(axis=(1, 2)) + 2)
+    usual = np.where(np.eye(size), right[:, None, None], (1 - right[:, None, None]) / (size - 1))
+    counts += (PRIOR_VOTES + size - 1) * usual
+    return counts
+
+
+def by_median(votes: Ballots, values: Array) -> Consensus:
+    """For labels on a scale. A vote is as right as it is nearer to its item's others, or to the
+    gold label, than two votes are to each other by chance."""
+    own, starts = values[votes.labels], offsets_of(votes.sizes)
+    middles = votes.labels[np.lexsort((own, votes.items))][starts[:-1] + (votes.sizes - 1) // 2]
+    others = (np.bincount(votes.items, own)[votes.items] - own) / (
+        votes.sizes[votes.items] - 1
+    ).clip(1)
+    gold = votes.gold[votes.items]
+    errors = np.abs(own - np.where(gold >= 0, values[gold], others))
+    # The mean distance between two draws from a normal distribution, in its standard deviations.
+    credits = (1 - errors / (1.128 * own.std() or 1)).clip(0)
+    is_judged = (gold >= 0) | (votes.sizes[votes.items] > 1)
+    confidences = np.bincount(votes.items, credits * is_judged) / votes.sizes
+    return Consensus(middles, confidences, np.where(is_judged, credits, np.nan), "median")
 
 
 def _by_majority(votes: Ballots) -> Consensus:
     counts, sizes = votes.counts, votes.sizes[votes.items]
     others = (counts[votes.items, votes.labels] - 1) / np.maximum(sizes - 1, 1)
-    shares = counts.max(axis=1).toarray().ravel() / votes.sizes
+    shares = votes.commonest / votes.sizes
     return Consensus(counts.argmax(axis=1), shares, _credits(votes, others), "majority")
 
 

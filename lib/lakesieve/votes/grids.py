@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakesieve.lake.tables import ANNOTATOR_PAIRS, ANNOTATORS, ASSIGNMENTS
-from lakesieve.stages.kinds import Grid
+from lakesieve.stages.checks import Grid
 from lakesieve.votes.tally import Tally
 
 MATRIX, LISTED = 12, 30

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from lakesieve.kernels.jit import Array
 from lakesieve.votes.ballots import NO_TIME, Ballots
@@ -36,8 +35,9 @@ def level_of(bits: float) -> str:
     return str(levels(np.array(bits)))
 
 
-def windows(votes: Ballots, unit: str | None) -> list[dict[str, Any]]:
-    """In UTC. By default, of the shortest unit that gives a readable number of them."""
+def windows(votes: Ballots, bits: Array, unit: str | None) -> list[dict[str, Any]]:
+    """In UTC. By default, of the shortest unit that gives a readable number of them. An item's
+    `bits`, unless NaN, count in the window of its last vote."""
     timed = votes.times != NO_TIME
     times = votes.times[timed].astype("datetime64[us]")
     for name in [unit] if unit else UNITS:
@@ -47,13 +47,10 @@ def windows(votes: Ballots, unit: str | None) -> list[dict[str, Any]]:
         )
         if len(starts) <= MOST_WINDOWS:
             break
-    groups, rows = np.unique(own * len(votes.item_names) + votes.items[timed], return_inverse=True)
-    counts = sparse.csr_array(
-        (np.ones(len(rows)), (rows, votes.labels[timed])), (len(groups), len(votes.label_names))
-    )
-    shared = counts.sum(axis=1) > 1
-    places = groups[shared] // len(votes.item_names)
-    items, totals = (np.bincount(places, n, len(starts)) for n in (None, entropies(counts)[shared]))
+    last = np.full(len(bits), -1)
+    np.maximum.at(last, votes.items[timed], own)
+    counted = (last >= 0) & ~np.isnan(bits)
+    items, totals = (np.bincount(last[counted], n, len(starts)) for n in (None, bits[counted]))
     return [
         {
             "start": str(start - shift if name == "week" else start),

@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 from lakesieve.errors import InputError
 from lakesieve.kernels.jit import Array
 from lakesieve.lake.tables import ANNOTATOR_PAIRS, ANNOTATORS, ASSIGNMENTS, CONSENSUS
+from lakesieve.records.spellings import spelt_alike
 from lakesieve.votes import coefficients, spread
 from lakesieve.votes.ballots import Ballots
 from lakesieve.votes.coefficients import Coefficient
-from lakesieve.votes.consensus import Abilities, Consensus, consensus, work_list
+from lakesieve.votes.consensus import Abilities, Consensus, by_median, consensus, work_list
 
 # An item whose consensus is less sure than this needs another vote.
 SURE = 0.95
@@ -25,6 +26,7 @@ class Tally(NamedTuple):
     # Items by how divided their votes are.
     levels: dict[str, float]
     method: str
+    spelt_alike: list[list[str]]
     tables: dict[str, pa.Table]
 
 
@@ -32,33 +34,27 @@ def tally(
     table: pa.Table, level: str, scale: tuple[str, ...], window: str | None, load: int
 ) -> Tally:
     votes = Ballots.of(table)
-    agreed, bits, shared = consensus(votes), spread.entropies(votes.counts), votes.sizes > 1
-    abilities, windows = Abilities.of(votes, agreed.credits), spread.windows(votes, window)
-    assigned = work_list(votes, _doubtful(votes, agreed, bits), abilities, load)
-    items, people = np.array(assigned, np.int64).reshape(-1, 2).T
+    values, bits = _values(votes, level, scale), spread.entropies(votes.counts)
+    # On a scale, votes that differ may still be close, so they are not counted as divided.
+    is_divisible = (votes.sizes > 1) & (level == "nominal")
+    agreed = consensus(votes) if level == "nominal" else by_median(votes, values)
+    abilities = Abilities.of(votes, agreed.credits)
+    windows = spread.windows(votes, np.where(is_divisible, bits, np.nan), window)
     tables = {
-        CONSENSUS.name: _items(votes, agreed, bits),
+        CONSENSUS.name: _items(votes, agreed, bits, is_divisible),
         ANNOTATORS.name: _annotators(votes, agreed, abilities, windows),
         ANNOTATOR_PAIRS.name: (pairs := coefficients.cohen_kappas(votes)),
-        ASSIGNMENTS.name: pa.table(
-            {
-                "rank": np.arange(len(items)) + 1,
-                "item": votes.item_names.take(items),
-                "annotator": votes.annotator_names.take(people),
-                "confidence": agreed.confidences[items],
-            }
-        ),
+        ASSIGNMENTS.name: (work := _assignments(votes, agreed, is_divisible, abilities, load)),
     }
     found = {
-        "krippendorff_alpha": coefficients.krippendorff_alpha(
-            votes, level, _values(votes, level, scale)
-        ),
+        "krippendorff_alpha": coefficients.krippendorff_alpha(votes, level, values),
         "fleiss_kappa": coefficients.fleiss_kappa(votes),
     }
-    metrics = _metrics(votes, agreed, bits, pairs) | {"assignments": len(items)}
-    levels = spread.levels(bits[shared])
+    metrics = _metrics(votes, agreed, bits, is_divisible, pairs) | {"assignments": len(work)}
+    levels = spread.levels(bits[is_divisible])
     counts = {name: float((levels == name).sum()) for name in spread.LEVELS}
-    return Tally(metrics, found, windows, counts, agreed.method, tables)
+    alike = spelt_alike(votes.label_names.to_pylist()) if level == "nominal" else []
+    return Tally(metrics, found, windows, counts, agreed.method, alike, tables)
 
 
 def _values(votes: Ballots, level: str, scale: tuple[str, ...]) -> Array:
@@ -78,18 +74,29 @@ def _values(votes: Ballots, level: str, scale: tuple[str, ...]) -> Array:
     return values
 
 
-def _doubtful(votes: Ballots, agreed: Consensus, bits: Array) -> Array:
-    """One vote settles nothing, however sure a model with one annotator is of it."""
-    order = np.lexsort((-bits, votes.sizes, agreed.confidences.round(6)))
-    doubtful: Array = order[
-        (((agreed.confidences < SURE) | (votes.sizes < 2)) & (votes.gold < 0))[order]
-    ]
-    return doubtful
+def _assignments(
+    votes: Ballots, agreed: Consensus, is_divisible: Array, abilities: Abilities, load: int
+) -> pa.Table:
+    """However sure the model is, an item is not settled by one vote, or with no majority."""
+    is_tied = is_divisible & (2 * votes.commonest <= votes.sizes)
+    is_open = ((agreed.confidences < SURE) | (votes.sizes < 2) | is_tied) & (votes.gold < 0)
+    order = np.lexsort((votes.sizes, agreed.confidences.round(6)))
+    assigned = work_list(votes, order[is_open[order]], abilities, load)
+    items, people = np.array(assigned, np.int64).reshape(-1, 2).T
+    return pa.table(
+        {
+            "rank": np.arange(len(items)) + 1,
+            "item": votes.item_names.take(items),
+            "annotator": votes.annotator_names.take(people),
+            "confidence": agreed.confidences[items],
+        }
+    )
 
 
-def _metrics(votes: Ballots, agreed: Consensus, bits: Array, pairs: pa.Table) -> dict[str, float]:
-    shared, graded = votes.sizes > 1, votes.gold >= 0
-    most = votes.counts.max(axis=1).toarray().ravel()
+def _metrics(
+    votes: Ballots, agreed: Consensus, bits: Array, shared: Array, pairs: pa.Table
+) -> dict[str, float]:
+    most, graded = votes.commonest, votes.gold >= 0
     kappas = pairs.filter(pc.is_valid(pairs["kappa"]))
     means = {
         "consensus_share": ((2 * most > votes.sizes)[shared], None),
@@ -109,7 +116,7 @@ def _metrics(votes: Ballots, agreed: Consensus, bits: Array, pairs: pa.Table) ->
     }
 
 
-def _items(votes: Ballots, agreed: Consensus, bits: Array) -> pa.Table:
+def _items(votes: Ballots, agreed: Consensus, bits: Array, is_divisible: Array) -> pa.Table:
     return pa.table(
         {
             "item": votes.item_names,
@@ -117,7 +124,7 @@ def _items(votes: Ballots, agreed: Consensus, bits: Array) -> pa.Table:
             "confidence": agreed.confidences,
             "votes": votes.sizes,
             "entropy": bits,
-            "drift": pa.array(spread.levels(bits), mask=votes.sizes < 2),
+            "drift": pa.array(spread.levels(bits), mask=~is_divisible),
             "gold": votes.label_names.take(pa.array(votes.gold, mask=votes.gold < 0)),
         }
     )

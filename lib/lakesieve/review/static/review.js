@@ -51,10 +51,10 @@ async function change(path, body, told, canUndo = true) {
   if (isBusy) return;
   isBusy = true;
   try {
-    const { rows } = await ask(path, body);
+    const { rows, removed } = await ask(path, body);
     editor.close();
     await redraw();
-    say(told(counted(rows)), { canUndo });
+    say(told(counted(rows), removed), { canUndo });
   } catch (error) {
     say(error.message, { isProblem: true });
     if (!reviewer.value.trim() && !editor.open) reviewer.focus();
@@ -108,8 +108,8 @@ const ACTIONS = {
   search: () => one("input[type=search]")?.focus(),
   help: () => one("#help").showModal(),
   close: () => one("dialog[open]").close(),
-  keep: (card) => decide(card, "keep", "Kept"),
-  drop: (card) => decide(card, "drop", "Dropped"),
+  keep: (card) => decide(card, "keep", "Keeping"),
+  drop: (card) => decide(card, "drop", "Leaving out"),
   fine: check(),
   wrong: check("wrong"),
   personal: check("personal"),
@@ -138,7 +138,7 @@ const ACTIONS = {
     if (isBusy) return;
     one("#publishing button").disabled = true;
     say("Publishing…");
-    await change("publish", {}, (rows) => `Published ${rows}.`, false);
+    await change("publish", {}, (rows, removed) => `Published ${rows}, and set aside ${removed}.`, false);
     await redraw();
   },
 };
