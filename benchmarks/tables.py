@@ -56,7 +56,7 @@ def write_features(path: Path, rows: int, seed: int) -> Path:
 
 
 def write_votes(path: Path, items: int = 200_000, each: int = 5, people: int = 2000) -> Path:
-    """On five classes, by annotators who are right from a third of the time to nearly always."""
+    """On five classes, by annotators who are right from under half the time to nearly always."""
     rng = np.random.default_rng(1)
     item = np.repeat(np.arange(items), each)
     who = (
@@ -64,7 +64,7 @@ def write_votes(path: Path, items: int = 200_000, each: int = 5, people: int = 2
     ) % people
     truths, is_right = (
         rng.integers(5, size=items)[item],
-        rng.random(len(who)) < rng.uniform(0.33, 0.98, people)[who],
+        rng.random(len(who)) < rng.uniform(0.45, 0.98, people)[who],
     )
     label = (truths + ~is_right * rng.integers(1, 5, len(who))) % 5
     pyarrow.csv.write_csv(pa.table({"item": item, "annotator": who, "label": label}), path)

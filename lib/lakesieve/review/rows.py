@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakesieve.engine.parts import gathered
-from lakesieve.kernels.buffers import as_numpy
 from lakesieve.kernels.digests import digests
 from lakesieve.kernels.jit import Array
+from lakesieve.kernels.patterns import matching
 from lakesieve.lake import stored
 from lakesieve.lake.folder import Lake
 from lakesieve.lake.tables import DATA, QUARANTINE, Table
@@ -89,9 +90,9 @@ class RowStore:
         """By the id's number, whether the row has these words, in any letter case."""
         lower = pc.utf8_lower(words).as_py()
         pattern = "".join(f"\\x{{{ord(char):x}}}" for char in lower)
+        search = partial(matching, pattern=pattern)
         with ThreadPoolExecutor() as pool:
-            search = lambda own: as_numpy(pc.match_substring_regex(own.searched, pattern))  # noqa: E731
-            found = [*pool.map(search, self._batches), np.zeros(1, bool)]
+            found = [*pool.map(search, (own.searched for own in self._batches)), np.zeros(1, bool)]
         starts = np.cumsum([0, *map(len, found[:-1])])
         batch, at = self._places.T
         return np.concatenate(found)[starts[batch] + np.maximum(at, 0)]  # type: ignore[no-any-return]
