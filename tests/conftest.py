@@ -1,5 +1,9 @@
+import fcntl
 import os
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -25,9 +29,26 @@ def lakes(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def java():
+def java(tmp_path_factory):
     if not shutil.which("java"):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("Java is not installed")
+    fetch_jars(tmp_path_factory.mktemp("jars"))
+
+
+def fetch_jars(folder):
+    """One process at a time: two that download into Spark's cache spoil each other's files."""
+    from lakesieve.engine.spark_session import delta_jars
+
+    (nothing := folder / "nothing.py").touch()
+    settings = [part for pair in delta_jars().items() for part in ("--conf", "=".join(pair))]
+    programs = Path(sys.executable).parent
+    with open(__file__) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        subprocess.run(
+            [programs / "spark-submit", *settings, nothing],
+            env=os.environ | {"PYSPARK_PYTHON": sys.executable},
+            check=True,
+        )
 
 
 @pytest.fixture(scope="session")
