@@ -73,6 +73,13 @@ def appending(job: str) -> Command:
     return command
 
 
+def lake_of(source: Source) -> Path:
+    if not (lake := WORK / f"{source().stem}-lake").exists():
+        timed(cli("dedup"), source())
+        OUT.rename(lake)
+    return lake
+
+
 def cut_tail(source: Path, head: Path, tail: Path) -> None:
     lines = source.read_bytes().splitlines(keepends=True)
     head.parent.mkdir(exist_ok=True)
@@ -86,9 +93,11 @@ def _ways(job: str, **options: object) -> dict[str, Command]:
 
 
 DOCUMENTS, PARQUET = corpus("documents.jsonl", 1000), corpus("documents.parquet", 1000)
+CHATS = corpus("1gb/chats.jsonl", 1000)
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMALL = corpus("small.jsonl", 0.96, 150)
 OPTIONS = {
-    **{job: {} for job in ("curate", "dedup", "split")},
+    **{job: {} for job in ("curate", "dedup", "split", "mix", "export")},
     "leakage": {"against": SAMPLE},
     "gate": {"contract": str(ROOT / "contracts" / "documents.yaml")},
     "drift": {"baseline": str(WORK / "small.jsonl")},
@@ -137,6 +146,17 @@ BESIDE_PEERS = {
         partial(write_votes, WORK / "votes.csv"),
         _ways("agreement", item="item", annotator="annotator", label="label")
         | {"crowd-kit": peer("crowdkit_votes.py")},
+    ),
+    **{
+        name: Case(
+            source, _ways("export", layout="sharegpt") | {"datasets": peer("datasets_export.py")}
+        )
+        for name, source in {"export": partial(lake_of, CHATS), "convert": CHATS}.items()
+    },
+    "template": Case(
+        corpus("100mb/chats.jsonl", 100),
+        _ways("template", tokenizer=SMOL)
+        | {"Transformers": peer("transformers_template.py", SMOL)},
     ),
 }
 ALONE = {

@@ -31,8 +31,12 @@ def _flags(options: dict[str, Any]) -> list[str]:
     return [f"--{name}={value}" for name, values in listed.items() for value in values]
 
 
+def _out(job: str) -> list[object]:
+    return ["--to" if job == "export" else "--out", OUT]
+
+
 def cli(job: str, **options: Any) -> Command:
-    return lambda source: [BIN / "lakesieve", job, source, "--out", OUT, *_flags(options)]
+    return lambda source: [BIN / "lakesieve", job, source, *_out(job), *_flags(options)]
 
 
 def python_api(job: str, **options: Any) -> Command:
@@ -41,7 +45,7 @@ def python_api(job: str, **options: Any) -> Command:
 
 def spark_job(job: str, **options: Any) -> Command:
     launcher = ROOT / "jobs" / f"run_{job}.py"
-    return lambda source: submit(launcher, source, "--out", OUT, *_flags(options))
+    return lambda source: submit(launcher, source, *_out(job), *_flags(options))
 
 
 def peer(script: str, *more: object) -> Command:

@@ -30,6 +30,10 @@ def count_kept() -> str:
     return f"{len(ids):,} | {pc.sum(pc.starts_with(ids, 'copy')).as_py():,}"
 
 
+def files_of(source: Path) -> list[Path]:
+    return [*source.glob("data/*/*.parquet")] or [source]
+
+
 def run_case(name: str, source: Path, repeats: int) -> None:
     case = CASES[name]
     sources = dict.fromkeys(case.tools, source)
@@ -39,12 +43,14 @@ def run_case(name: str, source: Path, repeats: int) -> None:
     for _ in range(repeats):
         for tool, own in sources.items():
             # Every tool starts with the file in the page cache.
-            with own.open("rb") as file, open(os.devnull, "wb") as nowhere:
-                shutil.copyfileobj(file, nowhere)
+            for path in files_of(own):
+                with path.open("rb") as file, open(os.devnull, "wb") as nowhere:
+                    shutil.copyfileobj(file, nowhere)
             runs[tool].append(timed(case.tools[tool], own))
             kept[tool] = elsewhere(count_kept)
     medians = {tool: statistics.median(s for s, _ in own) for tool, own in runs.items()}
-    speeds = {tool: sources[tool].stat().st_size / 1e6 / medians[tool] for tool in runs}
+    sizes = {tool: sum(own.stat().st_size for own in files_of(sources[tool])) for tool in runs}
+    speeds = {tool: sizes[tool] / 1e6 / medians[tool] for tool in runs}
     for tool, own in runs.items():
         seconds, memory = zip(*own, strict=True)
         spread = f"{medians[tool]:.1f} ({min(seconds):.1f} to {max(seconds):.1f})"
@@ -73,7 +79,7 @@ def main() -> None:
         run_case(name, source, options.repeats)
         shutil.rmtree(WORK / "append", ignore_errors=True)
         sys.stdout.flush()
-    shutil.rmtree(OUT)
+    shutil.rmtree(OUT, ignore_errors=True)
 
 
 if __name__ == "__main__":

@@ -182,8 +182,8 @@ def test_curate_outlives_executors_that_are_killed(site, cluster):
     lake, killed = site.lake("curate", "cluster"), []
     for worker, sign in zip(cluster.processes[1:], ("shards/*", "written"), strict=True):
         until(lambda sign=sign: any(lake.glob(f"pending/*/scratch/*/{sign}")), 300, 0.02)
-        (executor,) = worker.children()
-        executor.kill()
+        for executor in worker.children():
+            executor.kill()
         killed.append(process.poll() is None)
     finish(process)
     assert killed == [True, True]

@@ -7,16 +7,22 @@ from lakesieve.errors import GateError, InputError
 from lakesieve.memory import keep_freed_memory, rarely_collecting
 
 if TYPE_CHECKING:
+    from lakesieve.delivery.verifying import verify
+    from lakesieve.erasure.forgetting import forget
     from lakesieve.jobs.api import (
         agreement,
         curate,
         dedup,
         drift,
+        export,
         gate,
         labels,
         leakage,
+        mix,
         publish,
+        rebuild,
         split,
+        template,
     )
     from lakesieve.jobs.guard import Guard
     from lakesieve.jobs.result import Result
@@ -32,13 +38,24 @@ __all__ = [
     "dedup",
     "drift",
     "explain",
+    "export",
+    "forget",
     "gate",
     "labels",
     "leakage",
+    "mix",
     "publish",
+    "rebuild",
     "split",
+    "template",
+    "verify",
 ]
-_HOMES = {"Guard": "jobs.guard", "explain": "report.story"}
+_HOMES = {
+    "Guard": "jobs.guard",
+    "explain": "report.story",
+    "forget": "erasure.forgetting",
+    "verify": "delivery.verifying",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from lakesieve.kernels.buffers import as_numpy
 from lakesieve.kernels.shingles import ANSWER, EARLIER_ANSWERS, PROMPT
-from lakesieve.profiles.charts import by_size
+from lakesieve.profiles.charts import by_size, statistics
 from lakesieve.stages.checks import Check, Evidence, Outcome
 from lakesieve.stages.kinds import Measure
 from lakesieve.stages.rows import Rows
@@ -20,7 +20,6 @@ TITLES = {
     "answer_tokens": "Answers by length, in tokens",
 }
 SERIES = tuple(TITLES)
-PERCENTILES = {"min": 0, "p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
 
 
 class Lengths(Check, Measure):
@@ -58,17 +57,6 @@ class Lengths(Check, Measure):
         for name in SERIES:
             own = {int(k.split()[1]): n for k, n in evidence.state.items() if k.split()[0] == name}
             if own:
-                metrics |= {f"{name}_{key}": value for key, value in _statistics(own).items()}
+                metrics |= {f"{name}_{key}": value for key, value in statistics(own).items()}
                 charts[TITLES[name]] = by_size(*np.array([*own.items()]).T)
         return Outcome("pass", metrics, charts=charts)
-
-
-def _statistics(rows_by_length: dict[int, int]) -> dict[str, float]:
-    lengths, rows = np.array(sorted(rows_by_length.items())).T
-    total, below = int(lengths @ rows), np.cumsum(rows)
-    at = {key: np.searchsorted(below, share * below[-1]) for key, share in PERCENTILES.items()}
-    return {
-        "total": total,
-        "mean": total / int(below[-1]),
-        **{key: int(lengths[place]) for key, place in at.items()},
-    }

@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, reduce
 from itertools import product
 from typing import Any, ClassVar
@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 import re2
 from pydantic import Field, field_serializer, field_validator
 
+from lakesieve.errors import InputError
 from lakesieve.kernels.buffers import as_numpy
 from lakesieve.kernels.jit import Array
 from lakesieve.kernels.patterns import leaves, matching
@@ -162,14 +163,23 @@ class Redact(Check, RowStage, Scrubber):
             if values[row] != edited[row].as_py() or any(
                 f.certain for f in finder.find(values[row])
             ):
-                values[row] = _pseudonym(values[row])
+                values[row] = pseudonym(values[row])
         return pa.array(values, pa.string())
 
     def judge(self, evidence: Evidence) -> Outcome:
         return Outcome("pass", evidence.edit_tally())
 
 
-def _pseudonym(value: object) -> str:
+def redaction_of(summary: Mapping[str, Any], given: Redact) -> Redact:
+    """A summary holds only hashes of the user's own patterns, so those have to be given again."""
+    held = summary["settings"]["redact"]
+    own = Redact.model_validate(held | {"patterns": given.patterns if held["patterns"] else {}})
+    if summary["redaction"] and own.policy() != summary["redaction"]:
+        raise InputError("the lake redacts patterns of your own: pass the --config that has them")
+    return own
+
+
+def pseudonym(value: object) -> str:
     key = os.environ.get(KEY_VARIABLE, "").encode()
     return f"anon{hmac.digest(key, str(value).encode(), 'sha256').hex()[:32]}"
 
@@ -182,9 +192,9 @@ def _with_pseudonyms(before: pa.Array, after: pa.Array) -> pa.Array:
     changed = pc.not_equal(before, after).fill_null(False)
     values = before.filter(changed).to_pylist()
     if before.type == pa.string():
-        return pc.replace_with_mask(after, changed, pa.array(map(_pseudonym, values), pa.string()))
+        return pc.replace_with_mask(after, changed, pa.array(map(pseudonym, values), pa.string()))
     digits = 7 if before.type.bit_width <= 32 else 12
-    numbers = [-int(_pseudonym(int(value))[-digits:], 16) for value in values if value == value]
+    numbers = [-int(pseudonym(int(value))[-digits:], 16) for value in values if value == value]
     changed = pc.and_(changed, pc.equal(before, before).fill_null(False))
     return pc.replace_with_mask(after, changed, pa.array(numbers, pa.int64()).cast(before.type))
 

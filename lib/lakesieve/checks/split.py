@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -82,8 +82,8 @@ class Split(Check, Sketching):
     def shares(self) -> dict[str, float]:
         return {TEST: self.test} | ({VALIDATION: self.validation} if self.validation else {})
 
-    def added_columns(self) -> Sequence[str]:
-        return [self.column]
+    def added_columns(self) -> Mapping[str, pa.DataType]:
+        return {self.column: pa.string()}
 
     def describe(self, rows: Rows) -> dict[str, Any]:
         features, each = Features(rows), np.arange(len(rows))

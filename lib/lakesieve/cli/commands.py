@@ -5,17 +5,20 @@ from typing import Any
 import typer
 
 import lakesieve
-from lakesieve.cli import contract, reviewing
+from lakesieve.cli import contract, delivering, reviewing
 from lakesieve.cli.exporter import exporter
 from lakesieve.cli.options import (
     BASELINE,
     CONTRACT,
     GROUPS,
     KEEPING,
+    MIXING,
     PROBABILITIES,
     REFERENCES,
+    SHARDS,
     SIDES,
     THRESHOLD,
+    TOKENIZER,
     VOTES,
     signature,
 )
@@ -33,9 +36,9 @@ app = typer.Typer(
 def add_job(name: str, text: str, example: str, *flags: dict[str, Any]) -> None:
     """A command that calls the Python function of the same name."""
 
-    def command(sources: list[str], out: str, json: bool, no_header: bool, **given: Any) -> int:
+    def command(sources: list[str], json: bool, no_header: bool, **given: Any) -> int:
         options = {key: value for key, value in given.items() if value not in (None, [])}
-        result = getattr(lakesieve, name)(sources, out, header=no_header and False, **options)
+        result = getattr(lakesieve, name)(sources, header=no_header and False, **options)
         show(result.summary, result.lake, json)
         return 1 if result.summary["verdict"] == "fail" else 0
 
@@ -48,7 +51,7 @@ add_job(
     "curate",
     "Redact, clean, filter, decontaminate and deduplicate: the main job.",
     "chats.jsonl --out lake --against test.jsonl",
-    *(REFERENCES, CONTRACT, BASELINE, GROUPS, THRESHOLD, KEEPING, PROBABILITIES),
+    *(REFERENCES, CONTRACT, BASELINE, GROUPS, THRESHOLD, KEEPING, PROBABILITIES, TOKENIZER),
 )
 add_job(
     "dedup",
@@ -92,6 +95,27 @@ add_job(
     "votes.csv --out audit --item item --annotator worker --label label",
     VOTES,
 )
+add_job(
+    "mix",
+    "Combine sources to target shares, deduplicated, and weight rows by a reward.",
+    "english chinese --out mixed --share 0.7 --share 0.3 --by tokens",
+    *(MIXING, THRESHOLD, TOKENIZER, {"append": None}),
+)
+add_job(
+    "template",
+    "Report what a model's chat template and tokenizer make of the rows.",
+    "lake --out lake --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct --max-length 2048",
+    TOKENIZER,
+)
+add_job(
+    "export",
+    "Write a lake or a file as shards for a trainer, with a card and a manifest.",
+    "lake --to dataset --layout sharegpt --licence Apache-2.0",
+    *(SHARDS, TOKENIZER),
+)
+app.command(epilog="Example: lakesieve verify dataset")(delivering.verify)
+app.command(epilog="Example: lakesieve rebuild dataset --to again")(delivering.rebuild)
+app.command(epilog="Example: lakesieve forget lake --group user=1234")(delivering.forget)
 app.command(epilog="Example: lakesieve explain lake chats.jsonl:12")(reviewing.explain)
 app.command(epilog="Example: lakesieve review lake")(reviewing.review)
 app.command(epilog="Example: lakesieve publish lake")(reviewing.publish)

@@ -1,7 +1,7 @@
 """Every flag, once. A command lists those that it takes, by the name of the job's argument."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -93,12 +93,55 @@ SIDES = {
     "seed": _value(int, "0", "Another number gives another split."),
     "column": _value(str, "split", "The column to write."),
 }
+TOKENIZER = {
+    "tokenizer": _value(str, "NAME", "A model's folder or Hub name, to check its chat template."),
+    "chat_template": _value(Path, "FILE", "A Jinja file in place of the model's template."),
+    "max_length": _value(int, "N", "The tokens at which the trainer cuts rows off."),
+}
+MIXING = {
+    "share": _value(list[str], "0.7", "Give one for each source, in their order."),
+    "by": _value(Literal["rows", "tokens"], None, "What is shared (default: rows)."),
+    "size": _value(int, "N", "The total; by default the most that the shares allow."),
+    "repeat": _value(int, "1", "How often a small source's rows may appear."),
+    "seed": _value(int, "0", "Another number draws other rows."),
+    "rebalance": _value(str, "COL", "Give its values even shares."),
+    "reward": _value(str, "COL", "Weight rows by this number."),
+    "weighting": _value(Literal["exp", "linear", "top-k"], None, "How (default: exp)."),
+    "alpha": _value(float, "1", "How much the reward counts."),
+    "rounds": _value(int, "1", "How often the weights are multiplied."),
+    "top": _value(int, "K", "Keep only the best rows."),
+    "resample": _switch("--resample", "Repeat and leave out rows by weight."),
+}
+SHARDS = {
+    "to": _value(str, "DIR", "The export's folder."),
+    "layout": _value(
+        Literal["alpaca", "sharegpt", "openai", "source"], None, "Of records (default: source)."
+    ),
+    "format": _value(Literal["jsonl", "parquet", "hdf5"], None, "Of shards (default: jsonl)."),
+    "shard_mb": _value(float, "64", "The text in a shard."),
+    "split_by": _value(str, "split", "The column that names each row's split; '' for none."),
+    "shuffle": _switch("--shuffle/--no-shuffle", "By default, only a mix is shuffled."),
+    "seed": _value(int, "0", "Another number gives another shuffle."),
+    "title": _value(str, "NAME", "The dataset's name; by default the folder's."),
+    "licence": Annotated[
+        list[str] | None,
+        Option(
+            "--licence", "--license", metavar="[SOURCE=]MIT", help="Of the sources. Can repeat."
+        ),
+    ],
+    "out": _value(str, "LAKE", "Where to record the run; by default the lake that is exported."),
+    "replace": _switch("--replace", "Replace an export of other sources, or one that was changed."),
+    "append": None,
+}
 
 
-def signature(groups: Iterable[dict[str, Any]]) -> inspect.Signature:
-    flags = {name: kind for group in (*groups, READING, RUNNING) for name, kind in group.items()}
+def signature(groups: Sequence[dict[str, Any]]) -> inspect.Signature:
+    """A command's own flags come first, and win. None takes a common flag away."""
+    own = {name: kind for group in groups for name, kind in group.items()}
+    flags = {name: kind for name, kind in (own | READING | RUNNING | own).items() if kind}
+    required = {name: kind for name, kind in REQUIRED.items() if name not in own}
     keyword = inspect.Parameter.KEYWORD_ONLY
     return inspect.Signature(
-        [inspect.Parameter(name, keyword, annotation=kind) for name, kind in REQUIRED.items()]
+        [inspect.Parameter(name, keyword, annotation=kind) for name, kind in required.items()]
         + [inspect.Parameter(n, keyword, default=None, annotation=k) for n, k in flags.items()]
     )

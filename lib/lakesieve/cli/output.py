@@ -4,6 +4,8 @@ import json
 import sys
 from typing import TYPE_CHECKING, Any
 
+from lakesieve.storage import temporary
+
 if TYPE_CHECKING:
     from lakesieve.storage.places import Place
 
@@ -31,8 +33,12 @@ def table(summary: dict[str, Any], lake: "Place") -> str:
         outcome = (
             f"findings are in {lake / 'findings'}" if summary["findings"] else "no row was changed"
         )
+    if summary["job"] == "export":
+        to = summary["settings"]["export"]["to"]
+        outcome = "nothing was exported" if summary["verdict"] == "fail" else f"exported to {to}"
     run = lake / "runs" / summary["run_id"]
     files = [f"summary: {run / 'summary.json'}", f"report:  {run / 'report.html'}"]
+    files *= not temporary.holds(lake)
     return "\n".join([*counts, "", f"{summary['verdict']}: {outcome}", *files])
 
 
@@ -43,8 +49,8 @@ def _figure(value: float | None) -> str:
 def _row_counts(summary: dict[str, Any]) -> Lines:
     rows, audit = summary["rows"], summary["audit"]
     lines = [("read", rows["input"])] + [("kept", rows["kept"])] * (not audit)
-    if rows["already_present"]:
-        lines.append(("already present", rows["already_present"]))
+    others = ("generated", "already_present", "not_sampled")
+    lines += [(name.replace("_", " "), rows[name]) for name in others if rows[name]]
     for action, heading in ({"review": "found"} if audit else ACTIONS).items():
         found = [finding for finding in summary["findings"] if finding["action"] == action]
         if action == "drop" or found:

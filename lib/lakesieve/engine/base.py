@@ -171,6 +171,7 @@ class Engine(ABC):
         kernel: Callable[[pa.Table], Answer],
         scratch: Place,
         workers: "Engine",
+        holds_gil: bool = False,
     ) -> list[Answer]:
         """Like `map_groups`, on the `workers` that this engine handles the keys for."""
 

@@ -39,7 +39,9 @@ def location(spark: SparkSession, name: str) -> Place | None:
         found = spark.sql(f"DESCRIBE DETAIL {_spelt(name)}").collect()[0]["location"]
     except AnalysisException:
         raise InputError(f"{name} is in the catalog, but is not a Delta table") from None
-    return place_of(found).resolve()
+    # Some versions give a URI, and others a path that only starts like one.
+    literal = place_of(found.replace("%", "%25"))
+    return (literal if literal.exists() else place_of(found)).resolve()
 
 
 def require_free(engine: Engine, schema: str, tables: dict[str, Place]) -> None:

@@ -1,6 +1,7 @@
 """Delta logs through `deltalake`, which needs no JVM."""
 
 import json
+import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -20,7 +21,7 @@ from deltalake import (
     write_deltalake,
 )
 from deltalake.exceptions import DeltaError
-from deltalake.transaction import AddAction, create_table_with_add_actions
+from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
 from lakesieve.engine.parts import Part, Written
 from lakesieve.errors import InputError
@@ -30,6 +31,8 @@ from lakesieve.storage.objects import ObjectPath
 from lakesieve.storage.places import Place
 
 APP_ID = "lakesieve"
+MAPPING = "delta.columnMapping.mode"
+RUN_NOTE = re.compile(r'\{"run_id": "([^"]+)"')
 HARMLESS_FEATURES = {"appendOnly", "invariants", "timestampNtz", "deletionVectors", "variantType"}
 
 
@@ -191,6 +194,35 @@ def commit_files(written: Written, commit: Commit) -> None:
         table.alter.add_columns(added)
     mode = "overwrite" if commit.overwrite else "append"
     table.create_write_transaction([*actions], mode, delta_schema, commit_properties=commit.marks)
+
+
+def hindrance_to_rewriting(table: Place) -> str | None:
+    """Why its files do not hold just its rows, under their own names."""
+    metadata = (loaded := load(table)).metadata()
+    if metadata.partition_columns or metadata.configuration.get(MAPPING, "none") != "none":
+        return "another tool has given it partitions or column mapping"
+    has_vectors = "deletionVectors" in (loaded.protocol().reader_features or ())
+    if has_vectors and len(pa.table(loaded.deletion_vectors())):
+        return "it has deletion vectors; first run REORG TABLE ... APPLY (PURGE) in Spark"
+    return None
+
+
+def replace_files(old: list[Place], new: Written, commit: Commit, changes_data: bool) -> None:
+    (home := run_folder(commit.table, commit.run_id)).mkdir(exist_ok=True)
+    places.each(lambda file: places.transfer(file, home / file.name), new.files)
+    table, now = load(commit.table), int(time.time() * 1000)
+    names = ("/".join(file.parts[len(commit.table.parts) :]) for file in old)
+    actions: list[Any] = [RemoveAction(name, changes_data, now) for name in names]
+    actions += [_add_action(home, part) for part in new.parts]
+    commit.confirm()
+    marks = CommitProperties({"userMetadata": commit.note}, max_commit_retries=100)
+    table.create_write_transaction(actions, "append", table.schema(), commit_properties=marks)
+
+
+def runs_after(table: Place, version: int) -> list[str]:
+    """The ids of the runs that committed later versions, as far as the log still tells."""
+    later = (own for own in load(table).history() if own.get("version", 0) > version)
+    return [found[1] for own in later if (found := RUN_NOTE.match(own.get("userMetadata", "")))]
 
 
 def commit_copy(written: Written, commit: Commit) -> None:

@@ -71,10 +71,12 @@ class EmbeddedEngine(Engine):
         kernel: Callable[[pa.Table], Answer],
         scratch: Place,
         workers: Engine,
+        holds_gil: bool = False,
     ) -> list[Answer]:
         tasks = self._groups(rows, scratch)
         with workers.running():
-            return workers.run_tasks(tasks, partial(spills.on_group, kernel))
+            run = workers.run_python_tasks if holds_gil else workers.run_tasks
+            return run(tasks, partial(spills.on_group, kernel))
 
     def keyed(
         self,
@@ -109,7 +111,7 @@ class EmbeddedEngine(Engine):
         return sum(task.done() for task in tasks) / len(tasks) if len(tasks) > self.slots else None
 
     def sharing(self, rows: DataFrame, keys: Sequence[str], scratch: Place) -> DataFrame:
-        """Sorting the keys' hashes takes a fifth of the time and memory of Sail's counting."""
+        """Sorting the keys' hashes takes less time and memory than Sail's counting."""
         hashed = rows.dropna(subset=list(keys)).withColumn("_hash", F.xxhash64(*keys))
         hashes = np.sort(hashed.select("_hash").toArrow()[0].to_numpy())
         repeated = pa.table({"_hash": hashes[1:][hashes[1:] == hashes[:-1]]})

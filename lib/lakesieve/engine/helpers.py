@@ -70,7 +70,7 @@ def _call(child: Child, argument: Any) -> Any:
     try:
         _send(argument, child.stdin)
         answer, error = pickle.load(child.stdout)
-    except (EOFError, BrokenPipeError):
+    except (EOFError, BrokenPipeError, pickle.UnpicklingError):
         raise RuntimeError(f"a worker process ended with status {child.wait()}") from None
     if error:
         raise error

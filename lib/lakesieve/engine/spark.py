@@ -84,6 +84,7 @@ class SparkEngine(Engine):
         kernel: Callable[[pa.Table], Answer],
         scratch: Place,
         workers: Engine,
+        holds_gil: bool = False,
     ) -> list[Answer]:
         mapped = self.map_groups(rows, groups, partial(answered, kernel), ANSWERS, scratch)
         return answers(mapped)

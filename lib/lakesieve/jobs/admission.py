@@ -57,7 +57,7 @@ def _require_guards(lake: Lake, earlier: dict[str, Any], job: Job) -> None:
 def require_same_redaction(lake: Lake, job: Job) -> None:
     """Even `--replace` leaves earlier rows in old versions and in quarantine. An audit may redact
     its quotes in a lake that promises no redaction."""
-    policy = job.scrubber.policy()
+    policy = job.redaction
     for earlier in lake.summaries():
         held, was_audit = earlier["redaction"], earlier.get("audit", False)
         excused = (job.audit and held is None) or (was_audit and (job.audit or policy is None))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from datetime import date
+from functools import partial
 from typing import Any, Literal, TypedDict, Unpack
 
 from pyspark.sql import SparkSession
@@ -68,6 +69,27 @@ class Options(TypedDict, total=False):
     scale: Sequence[str] | None
     window: Literal["hour", "day", "week", "month", "year"] | None
     load: int | None
+    tokenizer: Folder | None
+    chat_template: Folder | None
+    max_length: int | None
+    share: Sequence[float | str] | None
+    by: Literal["rows", "tokens"] | None
+    size: int | None
+    repeat: int | None
+    rebalance: str | None
+    reward: str | None
+    weighting: Literal["exp", "linear", "top-k"] | None
+    alpha: float | None
+    rounds: int | None
+    top: int | None
+    resample: bool | None
+    layout: Literal["alpaca", "sharegpt", "openai", "source"] | None
+    format: Literal["jsonl", "parquet", "hdf5"] | None
+    shard_mb: float | None
+    split_by: str | None
+    shuffle: bool | None
+    title: str | None
+    licence: str | Sequence[str] | Mapping[str, str] | None
     preset: Literal["strict-prose"] | None
     html: Mapping[str, Any]
     redact: Mapping[str, Any]
@@ -90,6 +112,9 @@ class Options(TypedDict, total=False):
     split: Mapping[str, Any]
     labels: Mapping[str, Any]
     agreement: Mapping[str, Any]
+    template: Mapping[str, Any]
+    mix: Mapping[str, Any]
+    export: Mapping[str, Any]
 
 
 def curate(
@@ -194,6 +219,67 @@ def agreement(
     """Report how far the votes agree. The result's `table` gives `consensus`, `annotators`,
     `annotator_pairs` and `assignments`."""
     return run(definitions.agreement(config, options, out), source, out, spark)
+
+
+def mix(
+    source: Sources,
+    out: Folder | None = None,
+    *,
+    config: settings.Config = None,
+    spark: SparkSession | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Publish rows of the sources, deduplicated, so that each gets its `share`."""
+    return run(
+        definitions.mix(config, options, definitions.listed(source), out), source, out, spark
+    )
+
+
+def template(
+    source: Sources,
+    out: Folder | None = None,
+    *,
+    config: settings.Config = None,
+    spark: SparkSession | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Report what the chat template of a `tokenizer` makes of the rows. It publishes none."""
+    return run(definitions.template(config, options, out), source, out, spark)
+
+
+def export(
+    source: Sources,
+    to: Folder | None = None,
+    *,
+    out: Folder | None = None,
+    config: settings.Config = None,
+    spark: SparkSession | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Write a lake, or any source, as shards for a trainer, with a card and a manifest.
+
+    The run is recorded in `out`: by default the lake itself, or else a temporary one.
+    """
+    from lakesieve.jobs import exporting
+
+    job = definitions.export(config, {**options, "to": to})
+    return exporting.export(job, definitions.listed(source), out, partial(run, spark=spark))
+
+
+def rebuild(
+    folder: Folder,
+    to: Folder | None = None,
+    *,
+    spark: SparkSession | None = None,
+    engine: Literal["embedded", "spark"] | None = None,
+    remote: str | None = None,
+) -> Result:
+    """Make an export's shards again, byte for byte, in `to` or in their own place. If an input has
+    changed, it raises an `InputError` that names it."""
+    from lakesieve.jobs import rebuilding
+
+    options = {"engine": engine, "remote": remote}
+    return rebuilding.rebuild(folder, to, options, partial(run, spark=spark))
 
 
 def publish(

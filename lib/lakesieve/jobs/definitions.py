@@ -6,9 +6,12 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
+from lakesieve.checks.redact import redaction_of
 from lakesieve.errors import InputError
+from lakesieve.jobs.inputs import Source, outlined
 from lakesieve.jobs.job import Job, Target
 from lakesieve.jobs.settings import Config, Settings, load
+from lakesieve.lake import lineage
 from lakesieve.lake.folder import Lake, is_lake
 from lakesieve.records.layouts import folded
 from lakesieve.stages.checks import Check
@@ -83,6 +86,43 @@ def agreement(config: Config, options: Given, out: str | os.PathLike[str] | None
     own = own.model_copy(update={"group": named[:2]})
     checks = [*_redacting_as(own, out), own.validity, own.agreement]
     return Job("agreement", checks, own, audit=True, frames=frames, as_is=True)
+
+
+def template(config: Config, options: Given, out: Any) -> Job:
+    own, frames = _settings(config, options, keeps_blanks=True)
+    if not own.template.is_on():
+        raise InputError("give --tokenizer NAME")
+    # Its report quotes the rows. Redacting would change their tokens, so only a lake's are.
+    checks = [*_redacting_as(own, out), own.validity, own.template]
+    return Job("template", checks, own, audit=True, frames=frames, rereads=True)
+
+
+def export(config: Config, options: Given) -> Job:
+    own, frames = _settings(config, options, keeps_blanks=True)
+    if not own.export.to:
+        raise InputError("give --to DIR")
+    checks = [own.validity, own.template.model_copy(update={"drop": ()}), own.export]
+    as_is = own.export.layout == "source"
+    return Job("export", checks, own, audit=True, frames=frames, as_is=as_is, rereads=True)
+
+
+def mix(config: Config, options: Given, sources: Sequence[Source], out: Any) -> Job:
+    """If any source is redacted, all are: a lake holds no rows of both kinds."""
+    own, frames = _settings(config, options, keeps_blanks=True)
+    if own.append:
+        raise InputError("mix takes no --append: give it all the sources each time")
+    if (shares := len(own.mix.shares)) not in (0, len(sources)):
+        raise InputError(f"give one --share for each source: there are {shares} for {len(sources)}")
+    behind = lineage.traced(outlined(sources, place_of(out or ".").resolve()))
+    if split := behind.last("split"):
+        column = {"split_column": split["settings"]["split"]["column"]}
+        own = own.model_copy(update={"mix": own.mix.model_copy(update=column)})
+    if behind.redacting:
+        own = own.model_copy(update={"redact": redaction_of(behind.redacting, own.redact)})
+    checks = [own.decisions, own.validity, own.template, own.duplicates, own.mix, own.lengths]
+    return Job(
+        "mix", [*[own.redact] * bool(behind.redacting), *checks, own.drift], own, frames=frames
+    )
 
 
 def _redacting_as(own: Settings, *places: Any) -> list[Check]:

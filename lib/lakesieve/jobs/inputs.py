@@ -75,6 +75,8 @@ class TableInput:
 class Inputs:
     sources: list[FileInput | TableInput]
     ignored: list[str] = field(default_factory=list)
+    # For each source, which of the user's names led to it.
+    given: list[int] = field(default_factory=list)
 
     @property
     def files(self) -> list[FileInput]:
@@ -98,28 +100,44 @@ class Inputs:
         return SchemaPlan.of(stated, kinds)
 
 
-def located(sources: Sequence[Source], out: Place) -> list[Location | DataFrame]:
-    found: list[Location | DataFrame] = []
+def located(sources: Sequence[Source], out: Place) -> list[list[Location | DataFrame]]:
+    """What each of them names."""
     for source in sources:
         if not isinstance(source, str | os.PathLike | DataFrame):
             raise InputError(
                 f"a source is a path or a Spark DataFrame, not {type(source).__name__}"
             )
-        found += [source] if isinstance(source, DataFrame) else locate(source, out)
+    return [[own] if isinstance(own, DataFrame) else [*locate(own, out)] for own in sources]
+
+
+def outlined(sources: Sequence[Source], out: Place) -> list[dict[str, Any]]:
+    """As a summary would describe them, as far as that needs no engine and no reading."""
+    found: list[dict[str, Any]] = []
+    for own in chain(*located(sources, out)):
+        if isinstance(own, DeltaPath):
+            found.append({"path": str(own.path), "version": own.version})
+        elif isinstance(own, DataFrame | CatalogName):
+            found.append({"path": own.name if isinstance(own, CatalogName) else None})
+        elif not isinstance(own, Ignored):
+            found.append({"path": str(own)})
     return found
 
 
-def open_inputs(found: Iterable[Location | DataFrame], engine: Engine, options: Reading) -> Inputs:
+def open_inputs(
+    found: Iterable[Iterable[Location | DataFrame]], engine: Engine, options: Reading
+) -> Inputs:
     inputs, seen = Inputs([]), set()
-    for location in found:
-        if isinstance(location, DataFrame):
-            inputs.sources.append(table_input(None, None, location, options))
-        elif location not in seen:
-            seen.add(location)
-            if isinstance(location, Ignored):
-                inputs.ignored.append(str(location.path))
-            else:
-                inputs.sources.append(_opened(location, engine, options))
+    for number, locations in enumerate(found):
+        for location in locations:
+            if isinstance(location, DataFrame):
+                inputs.sources.append(table_input(None, None, location, options))
+            elif location not in seen:
+                seen.add(location)
+                if isinstance(location, Ignored):
+                    inputs.ignored.append(str(location.path))
+                else:
+                    inputs.sources.append(_opened(location, engine, options))
+        inputs.given += [number] * (len(inputs.sources) - len(inputs.given))
     return inputs
 
 

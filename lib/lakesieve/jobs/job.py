@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -42,6 +42,8 @@ class Job:
     rereads: bool = False
     # Whether its sources are the lake's own rows.
     revises: bool = False
+    # How the lake that it reads was redacted, if it has nothing to redact itself.
+    inherited_redaction: Mapping[str, Any] | None = None
 
     @property
     def appends(self) -> bool:
@@ -56,6 +58,10 @@ class Job:
     @property
     def scrubber(self) -> Scrubber:
         return scrubber_of(stage for _, stage in named_stages(self.checks))
+
+    @property
+    def redaction(self) -> Mapping[str, Any] | None:
+        return self.scrubber.policy() or self.inherited_redaction
 
     def session(self, sources: Sequence[object]) -> SparkSession | None:
         """That of the DataFrames that it was given."""

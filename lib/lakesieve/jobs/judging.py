@@ -16,6 +16,7 @@ from lakesieve.stages.checks import Evidence, Outcome
 from lakesieve.stages.kinds import (
     KEPT_IDS,
     READING_CHECK,
+    REPEAT,
     SETTLED,
     STANDING,
     MatchStage,
@@ -32,6 +33,8 @@ class Judged:
     # By the name of the lake's table.
     tables: dict[str, DataFrame]
     evidence: dict[str, Evidence]
+    not_sampled: int = 0
+    generated: int = 0
 
     def settled_marks(self) -> int:
         """How many findings for review are on rows that a reviewer has decided on."""
@@ -71,6 +74,7 @@ def judge(job: Job, rows: DataFrame, intake: Intake) -> Judged:
             job.as_is,
             workspace.earlier_checks.get(name, {}),
             {},
+            facts=workspace.facts.get(name),
         )
         for name in steps
     }
@@ -114,7 +118,7 @@ def _flagged(rows: DataFrame) -> DataFrame:
 def _match(
     judged: Judged, name: str, stage: MatchStage, is_audit: bool, workspace: Workspace
 ) -> None:
-    own_drops = (F.col("_check") == name) & F.lit(stage.sees_own_drops)
+    own_drops = (F.col("_check") == name) & F.lit(stage.sees_own_drops) | F.lit(stage.sees_all)
     matched = stage.match(judged.rows.where(F.expr(STANDING) | own_drops), workspace)
     judged.evidence[name].state = matched.state
     judged.tables |= matched.tables
@@ -129,6 +133,34 @@ def _match(
         judged.tables[FINDINGS.name] = judged.tables[FINDINGS.name].unionByName(own)
         if is_audit or not judged.evidence[name].audit:
             judged.rows = _with_drops(judged.rows, found, name, not is_audit, workspace)
+    if matched.copies is not None:
+        _sample(judged, matched.copies, workspace)
+
+
+def _sample(judged: Judged, copies: DataFrame, workspace: Workspace) -> None:
+    """A duplicate has to name a kept row, so it is not sampled either if its keeper is not."""
+    findings = judged.tables[FINDINGS.name]
+    passed = workspace.without(judged.rows.where(STANDING), copies).select("_row")
+    related = passed.toDF("related_row").join(findings, "related_row")
+    gone = workspace.stash(passed.union(related.where("action = 'drop'").select("_row")).distinct())
+    orphans = gone.frame.toDF("related_row").withColumn("_is_orphan", F.lit(True))
+    findings = workspace.engine.attach(
+        workspace.without(findings, gone.frame), orphans, "related_row"
+    )
+    judged.tables[FINDINGS.name] = findings.where("_is_orphan IS NULL").drop("_is_orphan")
+    rows = workspace.without(judged.rows, gone.frame)
+    numbers = F.explode(F.sequence(F.lit(2).cast("long"), "_copies")).alias("_copy")
+    repeats = workspace.stash(copies.where("_copies > 1").select("_row", numbers))
+    if repeats.rows:
+        name = F.concat("_id", F.lit(REPEAT), F.col("_copy").cast("string"))
+        rows = rows.unionByName(
+            repeats.frame.join(rows, "_row").withColumn("_id", name).drop("_copy")
+        )
+    judged.rows, judged.not_sampled, judged.generated = (
+        workspace.stash(rows).frame,
+        gone.rows,
+        repeats.rows,
+    )
 
 
 def _overruled(findings: DataFrame, rows: DataFrame, workspace: Workspace) -> DataFrame:

@@ -37,6 +37,10 @@ class Intake:
     def input_rows(self) -> int:
         return sum(report.totals["input"] for report in self.reports)
 
+    @property
+    def forgotten_rows(self) -> int:
+        return sum(report.totals["forgotten"] for report in self.reports)
+
     def rows(self) -> DataFrame:
         files = [name for report in self.reports for name in report.files]
         keys = parts.written(self.folder / "keys", self.row_pass.keys, files)
@@ -47,7 +51,8 @@ class Intake:
         number = max((report.task + 1 for report in self.reports), default=0)
         for order, source in enumerate(inputs.sources, len(workspace.sources)):
             if isinstance(source, FileInput):
-                tasks += [(n, order, source.reader, s) for n, s in enumerate(source.spans, number)]
+                origin = Origin(order, source.name, True, mark=source.hash)
+                tasks += [(n, origin, source.reader, s) for n, s in enumerate(source.spans, number)]
                 number += len(source.spans)
             else:
                 self.reports += (own := self._read_table(source, order, number))
@@ -69,7 +74,9 @@ class Intake:
     def _read_table(self, source: TableInput, order: int, number: int) -> list[Report]:
         # By position, since a dot or a backtick in a name would be taken for syntax.
         plain = source.frame.toDF(*(f"c{at}" for at in range(len(source.form.schema))))
-        origin = Origin(order, source.source, False, source.published, source.revised)
+        origin = Origin(
+            order, source.source, False, source.published, source.revised, source.name or ""
+        )
         read = partial(_read_table, self.row_pass, self.folder, source.form, origin, number)
         numbered = plain.withColumn("partition", F.spark_partition_id())
         return list(filter(None, self.workspace.workers.run_partitions(numbered, read)))
@@ -101,10 +108,10 @@ def read_rows(inputs: Inputs, row_pass: RowPass, workspace: Workspace) -> Intake
     return intake
 
 
-def _read_file(row_pass: RowPass, folder: Place, task: tuple[int, int, Reader, Span]) -> Report:
-    number, order, reader, span = task
+def _read_file(row_pass: RowPass, folder: Place, task: tuple[int, Origin, Reader, Span]) -> Report:
+    number, origin, reader, span = task
     chunks = reader.chunks(span, row_pass.plan.schema)
-    return row_pass.run(chunks, Origin(order, str(span.path), True), number, folder)
+    return row_pass.run(chunks, origin, number, folder)
 
 
 def _read_table(

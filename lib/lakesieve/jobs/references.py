@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -18,6 +18,7 @@ from lakesieve.jobs.locations import Location
 from lakesieve.jobs.reading import read_rows
 from lakesieve.jobs.row_pass import RowPass
 from lakesieve.lake.folder import Lake
+from lakesieve.lake.tombstones import Tombstones
 from lakesieve.records import columns
 from lakesieve.records.options import Baseline, Reading, Reference
 from lakesieve.records.readers import UnknownLayoutError
@@ -51,6 +52,8 @@ class References:
             stages = named_stages(self.job.checks)
             editing = [(n, s) for n, s in stages if isinstance(s, RowStage) and s.edits]
             row_pass = RowPass(inputs.schema_plan(), options, [*editing, ("", stage)])
+            if isinstance(reference, Baseline):
+                row_pass = replace(row_pass, tombstones=Tombstones.of(self.lake))
             intake = read_rows(inputs, row_pass, own)
             self.described += inputs.described()
             self.ignored += inputs.ignored
@@ -75,7 +78,7 @@ class References:
         """The sources' `--text` and `--id` hold for a reference that has those columns too."""
         given = self.job.options
         source = self.job.frames.get(reference.path, reference.path)
-        found = located([source], self.lake.path)
+        (found,) = located([source], self.lake.path)
         if isinstance(reference, Baseline):
             return self._open(found, given), given
         options = given.without_answers(
@@ -104,7 +107,7 @@ class References:
         return inputs, options
 
     def _open(self, found: list[Location | DataFrame], options: Reading) -> Inputs:
-        inputs = open_inputs(found, self.workspace.workers, options)
+        inputs = open_inputs([found], self.workspace.workers, options)
         # A JSON file's layout only shows when its columns are planned.
         inputs.schema_plan()
         return inputs

@@ -7,7 +7,7 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-from lakesieve.checks.redact import Redact
+from lakesieve.checks.redact import Redact, redaction_of
 from lakesieve.errors import InputError
 from lakesieve.jobs import definitions
 from lakesieve.jobs.job import Job
@@ -22,6 +22,7 @@ from lakesieve.lake.tables import DECISIONS
 
 JOBS = {"curate": definitions.curate, "dedup": definitions.dedup, "gate": definitions.gate}
 PATHS = [("contract", "path"), ("safety", "words_file"), ("drift", "baseline")]
+PATHS += [("template", "tokenizer"), ("template", "file")]
 
 
 def pending(lake: Lake) -> int:
@@ -50,15 +51,6 @@ def revising(lake: Lake, given: Redact, options: definitions.Given) -> Job:
     if "table" in last["data"]:
         raise InputError(f"{lake.path} guards another table: decisions hold for its next writes")
     return replace(_job(last, given, {**options, "replace": True}), revises=True)
-
-
-def redaction_of(summary: Summary, given: Redact) -> Redact:
-    """A summary holds only hashes of the user's own patterns, so those have to be given again."""
-    held = summary["settings"]["redact"]
-    own = Redact.model_validate(held | {"patterns": given.patterns if held["patterns"] else {}})
-    if summary["redaction"] and own.policy() != summary["redaction"]:
-        raise InputError("the lake redacts patterns of your own: pass the --config that has them")
-    return own
 
 
 def _job(summary: Summary, given: Redact, options: definitions.Given) -> Job:

@@ -1,7 +1,7 @@
 """Writing the Parquet files of `data` and `quarantine`."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import chain
@@ -29,7 +29,7 @@ class Columns:
     """How the columns that were read become those of `data`."""
 
     # The n-th of these is `_added_n` among the keys.
-    added: Sequence[str]
+    added: Mapping[str, pa.DataType]
     # For columns that were read as text, and that a contract gives a type.
     types: Mapping[str, pa.DataType]
     # For another table than a lake's: the only columns that it gets, with its names for them.
@@ -42,9 +42,7 @@ class Columns:
         own = [
             field.with_type(self.types.get(field.name, field.type)) for field in self.source(read)
         ]
-        whole = pa.schema(
-            [*own, *(pa.field(name, pa.string()) for name in self.added), *DATA.schema]
-        )
+        whole = pa.schema([*own, *self.added.items(), *DATA.schema])
         if self.names is None:
             return whole
         return pa.schema(whole.field(name).with_name(theirs) for name, theirs in self.names.items())

@@ -18,7 +18,9 @@ from lakesieve.engine.parts import PartWriter
 from lakesieve.kernels.buffers import as_numpy
 from lakesieve.kernels.digests import row_digests
 from lakesieve.kernels.jit import Array
+from lakesieve.lake import tombstones
 from lakesieve.lake.tables import DATA
+from lakesieve.lake.tombstones import Tombstones
 from lakesieve.records import columns
 from lakesieve.records.chunks import Chunk
 from lakesieve.records.options import Reading
@@ -26,6 +28,7 @@ from lakesieve.records.problems import Rejected
 from lakesieve.records.schemas import Kind, SchemaPlan
 from lakesieve.stages.kinds import (
     HELD,
+    ORIGIN,
     PARDONED,
     READING_CHECK,
     MatchStage,
@@ -60,6 +63,8 @@ class Origin(NamedTuple):
     published: bool = False
     # Rows from one of the lake's own tables keep their ids and sources, and are not cleaned twice.
     revised: str = ""
+    # What a tombstone knows it by: a file's hash, or a table's name.
+    mark: str = ""
 
 
 @dataclass
@@ -81,6 +86,8 @@ class _Part(NamedTuple):
     batch: pa.RecordBatch
     numbers: Array
     keys: dict[str, Any]
+    # By their texts or groups.
+    are_forgotten: Array | bool = False
 
 
 @dataclass(frozen=True)
@@ -94,6 +101,7 @@ class RowPass:
     keeps_text: bool = True
     # The checks whose drops only mark a row.
     measuring: frozenset[str] = frozenset()
+    tombstones: Tombstones | None = None
 
     @cached_property
     def keys(self) -> pa.Schema:
@@ -104,9 +112,9 @@ class RowPass:
         return scrubber_of(stage for _, stage in self.stages)
 
     @cached_property
-    def added(self) -> list[str]:
+    def added(self) -> dict[str, pa.DataType]:
         matching = (stage for _, stage in self.stages if isinstance(stage, MatchStage))
-        return [name for stage in matching for name in stage.added_columns()]
+        return {name: kind for stage in matching for name, kind in stage.added_columns().items()}
 
     def run(self, chunks: Iterable[Chunk], origin: Origin, task: int, folder: Place) -> Report:
         shards = ShardWriter(folder / "shards", task, self.keeps_text)
@@ -125,14 +133,18 @@ class RowPass:
             report.totals["bytes"] += sum(batch.nbytes for batch in stored)
             ends = np.cumsum([len(batch) for batch in stored])
             for part, rows in zip(parts, np.split(shards.write(stored), ends), strict=False):
-                keys.write(self._keys(part, rows, origin))
+                own = self._keys(part, rows, origin)
+                if self.tombstones and not origin.published:
+                    own = own.filter(~_are_forgotten(self.tombstones, part, own["_id"], origin))
+                    report.totals["forgotten"] += len(rows) - len(own)
+                keys.write(own)
         report.files = keys.close()
         return report
 
     def _staged(self, chunk: Chunk, origin: Origin, report: Report) -> _Part:
         """A dropped row stays in the batch, so that all stages share one tokenization, but no
         later stage can drop or mark it again."""
-        rows = Rows(chunk.batch, self.options)
+        rows = Rows(chunk.batch, self.options, {ORIGIN: chunk.sources} if chunk.sources else {})
         findings: dict[int, list[tuple[str | None, ...]]] = {}
         fallen: dict[int, tuple[str, str]] = {}
         for check, stage in self.stages:
@@ -166,7 +178,14 @@ class RowPass:
                     {r: own[at] for r, own in fallen.items()}, pa.string(), len(rows)
                 )
         keys |= {"_source": chunk.sources} if origin.revised else {}
-        return _Part(rows.batch, np.asarray(chunk.numbers), keys)
+        part = _Part(rows.batch, np.asarray(chunk.numbers), keys)
+        if own := self.tombstones:
+            # Redaction may have changed a group's name.
+            groups = own.hold_groups(chunk.batch) | own.hold_groups(rows.batch)
+            part = part._replace(
+                are_forgotten=groups | own.hold(tombstones.text_marks(rows.content))
+            )
+        return part
 
     def _ids(self, chunk: Chunk, rows: Rows, origin: Origin, report: Report) -> pa.Array:
         name = self.options.id and columns.find(chunk.batch.schema, self.options.id)
@@ -210,6 +229,12 @@ class RowPass:
             named["_digest"] = row_digests(part.batch.select(own))[:, 0].view(np.int64)
         arrays = {name: v if isinstance(v, pa.Array) else pa.array(v) for name, v in named.items()}
         return columns.conformed(arrays, len(rows), self.keys)
+
+
+def _are_forgotten(held: Tombstones, part: _Part, ids: pa.Array, origin: Origin) -> Array:
+    of_source = held.hold(tombstones.marks(tombstones.SOURCE, [origin.mark]))
+    found: Array = held.hold(tombstones.record_marks(ids)) | of_source | part.are_forgotten
+    return found
 
 
 def _takes(stage: RowStage, origin: Origin) -> bool:

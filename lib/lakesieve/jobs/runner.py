@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from lakesieve.engine import catalog, delta_log
 from lakesieve.engine.choice import open_engine
@@ -29,6 +29,7 @@ from lakesieve.jobs.scores import scores
 from lakesieve.lake import publish
 from lakesieve.lake.folder import Lake
 from lakesieve.lake.tables import DATA, FINDINGS, SKETCHES, TABLES
+from lakesieve.lake.tombstones import Tombstones
 from lakesieve.memory import rarely_collecting
 from lakesieve.records import columns
 from lakesieve.report import page
@@ -57,10 +58,19 @@ def run_job(
             catalog.require_free(engine, named, {own.name: lake.table(own) for own in TABLES})
         announce("waiting for the lake")
         with publish.begin(lake, engine) as run:
-            result = _run(job, inputs, run, _workspace(job, run, announce), started)
+            workspace = _workspace(job, run, announce)
+            workspace.given, workspace.given_names = inputs.given, _names(sources)
+            result = _run(job, inputs, run, workspace, started)
             if named:
                 catalog.register(engine, named, result.tables)
             return result
+
+
+def _names(sources: Sequence[Source]) -> list[str]:
+    return [
+        f"dataframe {at}" if isinstance(own, DataFrame) else os.fspath(own).rstrip("/")
+        for at, own in enumerate(sources, 1)
+    ]
 
 
 def _workspace(job: Job, run: publish.Run, announce: Callable[[str], None]) -> Workspace:
@@ -73,7 +83,7 @@ def _workspace(job: Job, run: publish.Run, announce: Callable[[str], None]) -> W
         job=job.name,
         revises=job.revises,
         checks=frozenset(name for name, _ in named_stages(job.checks)),
-        redaction=job.scrubber.policy(),
+        redaction=job.redaction,
     )
 
 
@@ -98,10 +108,7 @@ def _run(
         "data": data if judged["published"] else None,
     }
     whole = summary.whole(job, run, judged, started)
-    earlier = next(
-        (own for own in lake.summaries() if own["job"] == job.name and not own.get("revision")),
-        None,
-    )
+    earlier = page.earlier(lake.summaries(), job.name)
     files = {page.REPORT: page.report(whole, job.checks, shown, earlier, str(lake.path))}
 
     workspace.announce("publishing")
@@ -143,6 +150,7 @@ def _read(job: Job, inputs: Inputs, history: History, references: References) ->
         bool(held and job.settings.id),
         not job.audit or job.rereads,
         job.measuring,
+        Tombstones.of(history.lake),
     )
     intake = read_rows(inputs, row_pass, workspace)
     schema = workspace.shards.schema
@@ -175,9 +183,10 @@ def _execute(
         written, removed = (
             ({}, {}) if job.audit else write_rows(judged.rows, stored, run, workspace)
         )
-        counts = summary.account(intake.input_rows, present, written)
+        passed_over = intake.forgotten_rows + judged.not_sampled
+        counts = summary.account(intake.input_rows, judged.generated, present, passed_over, written)
         outcomes = judged.outcomes(job, counts)
-        verdict = summary.verdict(counts, outcomes, appends, job.audit)
+        verdict = summary.verdict(counts, outcomes, appends, job.audit, intake.forgotten_rows)
         if verdict["published"] and history.stores_sketches:
             judged.tables[SKETCHES.name] = history.sketches_to_store(judged.rows)
         workspace.announce("writing findings and sketches")
@@ -191,6 +200,7 @@ def _execute(
     described = {
         **verdict,
         "rows": counts,
+        "forgotten": intake.forgotten_rows,
         "removed_by": {own.name: removed[own.name] for own in job.checks if own.name in removed},
         "scores": scores(job.checks, outcomes, judged.evidence),
         "settled_marks": settled,

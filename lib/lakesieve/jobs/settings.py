@@ -17,12 +17,14 @@ from lakesieve.checks.decisions import Decisions
 from lakesieve.checks.doubts import Doubts
 from lakesieve.checks.drift import Drift
 from lakesieve.checks.duplicates import Duplicates
+from lakesieve.checks.export import Export
 from lakesieve.checks.formats import Formats
 from lakesieve.checks.html import Html
 from lakesieve.checks.labels import Labels
 from lakesieve.checks.leakage import Leakage
 from lakesieve.checks.lengths import Lengths
 from lakesieve.checks.limits import STRICT_PROSE, Limits
+from lakesieve.checks.mix import Mix
 from lakesieve.checks.outliers import Outliers
 from lakesieve.checks.quality import Quality
 from lakesieve.checks.redact import Redact
@@ -30,6 +32,7 @@ from lakesieve.checks.retention import Retention
 from lakesieve.checks.safety import Safety
 from lakesieve.checks.signals import Signals
 from lakesieve.checks.split import Split
+from lakesieve.checks.template import Template
 from lakesieve.checks.validity import Validity
 from lakesieve.errors import InputError, syntax_fault
 from lakesieve.records.options import Reading
@@ -53,7 +56,18 @@ SHORT = {
     "contract": ["contract.path"],
     **{name: [f"contract.{name}"] for name in ("table", "tolerance")},
     **{f"against_{name}": [f"leakage.{name}"] for name in ("text", "encoding")},
-    **{name: [f"split.{name}"] for name in ("test", "validation", "seed", "column")},
+    **{name: [f"split.{name}"] for name in ("test", "validation", "column")},
+    "seed": ["split.seed", "mix.seed", "export.seed"],
+    **{name: [f"template.{name}"] for name in ("tokenizer", "max_length")},
+    "chat_template": ["template.file"],
+    "share": ["mix.shares"],
+    **{name: [f"mix.{name}"] for name in ("by", "size", "repeat", "rebalance", "reward")},
+    **{name: [f"mix.{name}"] for name in ("weighting", "alpha", "rounds", "top", "resample")},
+    "licence": ["export.licences"],
+    **{
+        name: [f"export.{name}"]
+        for name in ("to", "layout", "format", "shard_mb", "split_by", "shuffle", "title")
+    },
 }
 
 
@@ -90,6 +104,7 @@ class Settings(Reading):
     safety: Safety = Field(default_factory=Safety)
     limits: Limits = Field(default_factory=Limits)
     doubts: Doubts = Field(default_factory=Doubts)
+    template: Template = Field(default_factory=Template)
     leakage: Leakage = Field(default_factory=Leakage)
     duplicates: Duplicates = Field(default_factory=Duplicates)
     outliers: Outliers = Field(default_factory=Outliers)
@@ -102,6 +117,8 @@ class Settings(Reading):
     contract: Contract = Field(default_factory=Contract)
     split: Split = Field(default_factory=Split)
     agreement: Agreement = Field(default_factory=Agreement)
+    mix: Mix = Field(default_factory=Mix)
+    export: Export = Field(default_factory=Export)
 
     @model_validator(mode="before")
     @classmethod
@@ -128,7 +145,7 @@ class Settings(Reading):
         return [
             value
             for name, value in self
-            if isinstance(value, Check) and name not in ("split", "agreement")
+            if isinstance(value, Check) and name not in ("split", "agreement", "mix", "export")
         ]
 
     @model_validator(mode="after")

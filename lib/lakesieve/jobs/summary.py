@@ -22,7 +22,7 @@ def whole(job: Job, run: Run, judged: Mapping[str, Any], started: datetime) -> d
         "audit": job.audit,
         "revision": job.revises,
         **judged,
-        "redaction": job.scrubber.policy(),
+        "redaction": job.redaction,
         "settings": job.settings.for_summary(),
         "working_folder": os.getcwd(),
         "engine": run.engine.name,
@@ -32,28 +32,35 @@ def whole(job: Job, run: Run, judged: Mapping[str, Any], started: datetime) -> d
     }
 
 
-def account(input_rows: int, present: int, written: Mapping[str, Written]) -> dict[str, int]:
+def account(
+    input_rows: int, generated: int, present: int, not_sampled: int, written: Mapping[str, Written]
+) -> dict[str, int]:
     """Set what the readers counted against the footers of the files that were written. An
     audit writes no rows, and keeps all."""
-    kept = written[DATA.name].rows if DATA.name in written else input_rows
+    kept = written[DATA.name].rows if DATA.name in written else input_rows - not_sampled
     quarantined = written[QUARANTINE.name].rows if QUARANTINE.name in written else 0
-    if input_rows != kept + quarantined + present:
+    if input_rows + generated != kept + quarantined + present + not_sampled:
         raise RuntimeError(
-            f"rows do not add up, so nothing was published: {input_rows} read, {kept} kept, "
-            f"{quarantined} quarantined, {present} already present"
+            f"rows do not add up, so nothing was published: {input_rows} read, "
+            f"{generated} generated, {kept} kept, {quarantined} quarantined, "
+            f"{present} already present, {not_sampled} not sampled"
         )
     return {
         "input": input_rows,
-        "generated": 0,
+        "generated": generated,
         "kept": kept,
         "quarantined": quarantined,
         "already_present": present,
-        "not_sampled": 0,
+        "not_sampled": not_sampled,
     }
 
 
 def verdict(
-    counts: Mapping[str, int], outcomes: Mapping[str, Outcome], held: bool, audit: bool
+    counts: Mapping[str, int],
+    outcomes: Mapping[str, Outcome],
+    held: bool,
+    audit: bool,
+    forgotten: int,
 ) -> dict[str, Any]:
     """`held` says that the lake has rows of its own, so that keeping no new ones is no failure."""
     statuses = {outcome.status for outcome in outcomes.values()}
@@ -62,6 +69,7 @@ def verdict(
         for outcome in outcomes.values()
         if outcome.message and outcome.status != "skipped"
     ]
+    messages += [f"{forgotten:,} rows were forgotten earlier, and are left out"] * bool(forgotten)
     if not counts["kept"] and not held:
         statuses.add("fail")
         messages.append("no rows are left" if counts["input"] else "the sources have no records")

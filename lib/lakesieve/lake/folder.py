@@ -20,6 +20,8 @@ from lakesieve.storage.places import Place, place_of
 
 MARKER = "lakesieve.json"
 SUMMARY = "summary.json"
+# How `forget` marks its commits, which Delta takes for writes.
+FORGETTING = "FORGET"
 # deltalake cannot address such a folder, nor Sail such a key.
 UNUSABLE, UNUSABLE_IN_S3 = re.compile(r"[\[\]|^\\]"), re.compile(r"[^\w./=+-]", re.ASCII)
 
@@ -68,10 +70,8 @@ class Lake:
                     self.path.mkdir(parents=True, exist_ok=True)
                     held.callback(_remove_if_empty, self.path)
                 # On a Databricks volume, a file lock would hold for one machine only.
-                if isinstance(marker, ObjectPath) or is_databricks():
-                    confirm = held.enter_context(locks.lease(self.path))
-                else:
-                    confirm = held.enter_context(locks.file_lock(marker))
+                is_leased = isinstance(marker, ObjectPath) or is_databricks()
+                confirm = held.enter_context(locks.held(marker, is_leased, self.path))
                 held.callback(self._unmark_if_empty)
                 self._mark()
             yield confirm
@@ -110,7 +110,10 @@ class Lake:
         """What other writers have done to `data` after that run."""
         commits = delta_log.load(self.table(DATA)).history()
         later = takewhile(lambda commit: run_id not in commit.get("userMetadata", ""), commits)
-        return {commit.get("operation", "") for commit in later}
+        return {
+            FORGETTING if FORGETTING in own.get("userMetadata", "") else own.get("operation", "")
+            for own in later
+        }
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -6,7 +6,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from lakesieve.errors import InputError
@@ -23,16 +23,25 @@ def busy(lake: Place) -> InputError:
     return InputError(f"another run is writing to {lake}")
 
 
+def held(marker: Place, is_leased: bool, name: Place) -> AbstractContextManager[Confirm]:
+    """On the marker's folder. `name` is what the user knows it by."""
+    return (
+        file_lock(marker, name)
+        if isinstance(marker, Path) and not is_leased
+        else lease(marker.parent)
+    )
+
+
 @contextmanager
-def file_lock(marker: Path) -> Iterator[Confirm]:
+def file_lock(marker: Path, name: Place) -> Iterator[Confirm]:
     """The system lets go of it however this process ends."""
     with marker.open("a") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise busy(marker.parent) from None
+            raise busy(name) from None
         if not os.fstat(file.fileno()).st_nlink:
-            raise busy(marker.parent)
+            raise busy(name)
         yield lambda: None
 
 

@@ -77,8 +77,7 @@ def publish(
 ) -> None:
     for name, content in files.items():
         (run.folder / name).write_bytes(content.encode(errors="replace"))
-    text = json.dumps(summary, indent=2, ensure_ascii=False) + "\n"
-    places.write_whole(run.folder / SUMMARY, text.encode())
+    places.write_whole(run.folder / SUMMARY, spelt(summary))
     for table in BY_RUN:
         if table.name in tables:
             run.confirm()
@@ -95,6 +94,10 @@ def publish(
         raise OSError(
             f"the data is published, and the next run will file its summary: {error}"
         ) from error
+
+
+def spelt(document: Mapping[str, Any]) -> bytes:
+    return (json.dumps(document, indent=2, ensure_ascii=False) + "\n").encode()
 
 
 def _clear_up(run: Run, has_stopped: bool) -> None:

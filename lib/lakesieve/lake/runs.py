@@ -1,5 +1,6 @@
 """Which runs made `data` what it is, by their summaries."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from lakesieve.errors import InputError
@@ -19,9 +20,13 @@ def existing(place: Any) -> Lake:
 
 
 def behind_data(lake: Lake) -> list[Summary]:
+    return behind(lake.summaries())
+
+
+def behind(newest_first: Iterable[Summary]) -> list[Summary]:
     """Oldest first: the last run that started over, and those that published since."""
     found = []
-    for summary in (own for own in lake.summaries() if own["published"]):
+    for summary in (own for own in newest_first if own["published"]):
         found.append(summary)
         is_guarded = "table" in summary["data"]
         if is_guarded or not (summary["settings"]["append"] or summary.get("revision")):

@@ -76,7 +76,7 @@ CONSENSUS = Table(
         | _floats("entropy")
         | _text("drift", "gold")
     ),
-    (),
+    ("item",),
 )
 ANNOTATORS = Table(
     "annotators",
@@ -87,7 +87,7 @@ ANNOTATORS = Table(
         | {"history": pa.list_(pa.float64()), "repeats": pa.int64()}
         | _floats("self_agreement", "seconds")
     ),
-    (),
+    ("annotator",),
 )
 ANNOTATOR_PAIRS = Table(
     "annotator_pairs",
@@ -97,14 +97,14 @@ ANNOTATOR_PAIRS = Table(
         | _floats("agreement", "kappa", "low", "high")
         | _text("reading")
     ),
-    (),
+    ("annotator", "other"),
 )
 ASSIGNMENTS = Table(
     "assignments",
     pa.schema(
         _text("run_id") | {"rank": pa.int64()} | _text("item", "annotator") | _floats("confidence")
     ),
-    (),
+    ("item", "annotator"),
 )
 OF_VOTES = (CONSENSUS, ANNOTATORS, ANNOTATOR_PAIRS, ASSIGNMENTS)
 
@@ -121,9 +121,33 @@ DECISIONS = Table(
     ("_id",),
 )
 
+# The rows that each export held.
+EXPORTS = Table("exports", pa.schema(_text("run_id", "_id")), ("_id",))
+# Written by `forget`. See `tombstones`.
+TOMBSTONES = Table(
+    "tombstones",
+    pa.schema(
+        _text("erasure_id")
+        | {"at": pa.timestamp("us", "UTC")}
+        | _text("kind", "name")
+        | {"hash": pa.int64()}
+    ),
+    (),
+)
+
 # These are written one run's rows at a time. `data` is committed after them.
-BY_RUN = (QUARANTINE, FINDINGS, SIGNALS, REFERENCE_ITEMS, *OF_VOTES, SKETCHES, PROFILES, METRICS)
-TABLES = (*BY_RUN, DATA, DECISIONS)
+BY_RUN = (
+    QUARANTINE,
+    FINDINGS,
+    SIGNALS,
+    REFERENCE_ITEMS,
+    *OF_VOTES,
+    EXPORTS,
+    SKETCHES,
+    PROFILES,
+    METRICS,
+)
+TABLES = (*BY_RUN, DATA, DECISIONS, TOMBSTONES)
 
 
 def quarantine_names(source: list[pa.Field], earlier: pa.Schema) -> list[str]:

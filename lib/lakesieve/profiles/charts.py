@@ -11,6 +11,7 @@ from lakesieve.records.layouts import folded
 from lakesieve.stages.checks import Score
 
 BARS, CHARTED_COLUMNS = 8, 6
+PERCENTILES = {"min": 0, "p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
 Counts = dict[str, float]
 
 
@@ -55,6 +56,19 @@ def by_size(sizes: Array, counts: Array) -> Counts:
         (f"{2**n * bool(n):,}–{2 ** (n + 1) - 1:,}", n) for n in range(powers.min(), len(totals))
     )
     return {name: float(totals[n]) for name, n in ranges}
+
+
+def statistics(rows_by_length: dict[int, int]) -> dict[str, float]:
+    if not rows_by_length:
+        return {}
+    lengths, rows = np.array(sorted(rows_by_length.items())).T
+    total, below = int(lengths @ rows), np.cumsum(rows)
+    at = {key: np.searchsorted(below, share * below[-1]) for key, share in PERCENTILES.items()}
+    return {
+        "total": total,
+        "mean": total / int(below[-1]),
+        **{key: int(lengths[place]) for key, place in at.items()},
+    }
 
 
 def _bins(histogram: Histogram) -> tuple[Array, Array]:

@@ -49,8 +49,6 @@ MOST_SLICES = 50
 WORD = re.compile(r"[^\W\d_\u3400-\u9fff]{2,30}")
 CHINESE_PAIR = re.compile(r"(?=([\u3400-\u9fff]{2}))")
 ODD_STARTS = np.frombuffer(b"0123456789+-.[{nNiITF", np.uint8)
-# As R, spreadsheets, databases and Python write a gap.
-NO_VALUES = pa.array(["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "\\N", "None"])
 ISO_TIME = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.{0,20})?$"
 
 
@@ -145,7 +143,7 @@ def _spelt_column(name: str, values: pa.Array, counts: Array) -> Column:
     is_number = matching(values, rf"(?i){cells.NUMBER}", odd)
     numbers[is_number] = as_numpy(cells.parsed(values.filter(is_number), pa.float64()))
     sizes = as_numpy(pc.utf8_length(values))
-    present = ~as_numpy(pc.is_in(values, NO_VALUES)) & (np.isfinite(numbers) | ~is_number)
+    present = ~as_numpy(pc.is_in(values, cells.NO_VALUES)) & (np.isfinite(numbers) | ~is_number)
     sorts = {
         "number": is_number,
         "time": matching(values, ISO_TIME, odd),
@@ -185,7 +183,7 @@ def text_described(rows: staged.Rows, weight: int) -> Text:
     found = (
         Counter(language_of(text)[0] for text in texts),
         Counter(KINDS.take(rows.kinds).to_pylist()),
-        Counter(chain.from_iterable(map(_terms, texts))),
+        Counter(chain.from_iterable(map(terms_of, texts))),
     )
     languages, kinds, terms = ({k: float(n * weight) for k, n in own.items()} for own in found)
     lengths = (
@@ -195,6 +193,6 @@ def text_described(rows: staged.Rows, weight: int) -> Text:
     return Text(len(rows) * weight, len(rows) * weight**2, languages, kinds, terms, *lengths)
 
 
-def _terms(text: str) -> set[str]:
+def terms_of(text: str) -> set[str]:
     pairs = CHINESE_PAIR.findall(text) if max(text, default="") >= "\u3400" else ()
     return {*WORD.findall(text.lower()), *pairs}

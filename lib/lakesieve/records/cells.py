@@ -10,6 +10,8 @@ TYPES = {"integer": pa.int64(), "number": pa.float64(), "boolean": pa.bool_()}
 # pandas writes 7 as 7.0 in a column that has a gap.
 INTEGER = r"^[-+]?\d{1,19}(?:\.0*)?$"
 NUMBER = r"^[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf|infinity)$"
+# As R, spreadsheets, databases and Python write a gap.
+NO_VALUES = pa.array(["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "\\N", "None"])
 TRUTHS = pa.array(["false", "true", "0", "1"])
 
 

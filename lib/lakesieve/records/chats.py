@@ -1,7 +1,8 @@
 """The conversation in a record of any layout, to stored messages and back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import xxhash
@@ -12,6 +13,7 @@ from lakesieve.records.problems import UnreadableError
 from lakesieve.records.turns import Message
 
 COLUMNS = ("messages", "chosen", "rejected")
+PARTS = itemgetter("role", "content", "tool_calls")
 SPEAKERS = {"system": "system", "prompt": "user", "input": "user", "prompts": "user"}
 OPENERS = ("system", "user")
 OPTIONAL = ("system", "history", "input")
@@ -54,21 +56,56 @@ def read_chat(record: dict[str, Any], layout: Layout) -> Chat:
             _require_answer(messages)
         return Chat(messages, None, None, form)
     chosen, rejected = sides["chosen"], sides["rejected"]
-    shared = 0
-    while shared < min(len(chosen), len(rejected)) - 1 and chosen[shared] == rejected[shared]:
-        shared += 1
+    shared = shared_turns(chosen, rejected)
     _require_answer(chosen[shared:])
     _require_answer(rejected[shared:])
     form["shared"] = shared
     return Chat(messages + chosen[:shared], chosen[shared:], rejected[shared:], form)
 
 
+def shared_turns(chosen: Sequence[Any], rejected: Sequence[Any]) -> int:
+    """Each side keeps at least its last turn."""
+    shared = 0
+    while shared < min(len(chosen), len(rejected)) - 1 and chosen[shared] == rejected[shared]:
+        shared += 1
+    return shared
+
+
+def layout_for(record: dict[str, Any], layout: Layout) -> Layout:
+    """Without its prompt, if the record is a pair whose sides hold that themselves."""
+    if "chosen" not in dict(layout.chat) or not holds_prompt(record, layout):
+        return layout
+    return Layout(layout.name, tuple(own for own in layout.chat if own[0] in ("system", *COLUMNS)))
+
+
+def stored_messages(row: dict[str, Any]) -> list[list[Message]]:
+    """For each of the `COLUMNS`."""
+    return [[*map(PARTS, row.get(name) or ())] for name in COLUMNS]
+
+
+def turn_forms(shape: dict[str, Any]) -> list[list[Any]]:
+    """The form of each of the `stored_messages`."""
+    found: dict[str, list[Any]] = {name: [] for name in COLUMNS}
+    for role, _, form in shape["chat"]:
+        found[role if role in COLUMNS else COLUMNS[0]] += _forms_in(form)
+    prompt, chosen, rejected = found.values()
+    shared = shape.get("shared", 0)
+    return [prompt + chosen[:shared], chosen[shared:], rejected[shared:]]
+
+
+def _forms_in(form: Any) -> list[Any]:
+    if isinstance(form, str) or "turn" in form:
+        return [form if isinstance(form, str) else form["turn"]]
+    if "spelt" in form:
+        return _forms_in(form["as"])
+    if "turns" in form:
+        return [form["style"]] * form["turns"] if "style" in form else form["turns"]
+    return ["text"] * (form.get("prompts", 0) + 2 * form.get("exchanges", 0))
+
+
 def write_chat(row: dict[str, Any], shape: dict[str, Any]) -> dict[str, Any]:
     """The conversation's fields as the source had them."""
-    messages, chosen, rejected = (
-        [(m["role"], m["content"], m["tool_calls"]) for m in row.get(name) or ()]
-        for name in COLUMNS
-    )
+    messages, chosen, rejected = stored_messages(row)
     shared = messages[len(messages) - shape.get("shared", 0) :]
     sides = {"chosen": iter(shared + chosen), "rejected": iter(shared + rejected)}
     record: dict[str, Any] = {}
@@ -176,5 +213,4 @@ def _write_field(form: Any, messages: Iterator[Message]) -> Any:
         return [message[1] for message in islice(messages, form["prompts"])]
     if "exchanges" in form:
         return [[m[1] for m in islice(messages, 2)] for _ in range(form["exchanges"])]
-    forms = [form["style"]] * form["turns"] if "style" in form else form["turns"]
-    return [turns.write_turn(next(messages), turn_form) for turn_form in forms]
+    return [turns.write_turn(next(messages), own) for own in _forms_in(form)]

@@ -192,13 +192,11 @@ def _converted(
     batch: pa.RecordBatch, layout: Layout, rows: Array, content: Content
 ) -> dict[str, pa.Array]:
     """A table keeps its own columns, so its conversations are read anew for each view."""
-    sides = tuple(pair for pair in layout.chat if pair[0] in ("system", "chosen", "rejected"))
-    is_pair, whole = "chosen" in dict(sides), Layout(layout.name, sides)
+    is_pair = "chosen" in dict(layout.chat)
     read: list[tuple[Any, ...]] = []
     for row, record in zip(rows.tolist(), _fields_of(batch, layout), strict=True):
         try:
-            own = whole if is_pair and chats.holds_prompt(record, layout) else layout
-            chat = chats.read_chat(record, own)
+            chat = chats.read_chat(record, chats.layout_for(record, layout))
         except UnreadableError as problem:
             content.problems[row] = problem
             read.append((None, None, None))

@@ -140,6 +140,10 @@ def survey(path: Place, start: int, size: int, counts_lines: bool) -> tuple[byte
     return hashes, line_ends
 
 
+def hash_of(path: Place) -> str:
+    return file_hash(survey(path, 0, max(stamp(path).size, 1), False)[0])
+
+
 def file_hash(block_hashes: bytes) -> str:
     """Plain SHA-256 for one block. A longer file is hashed in parallel, as a hash of hashes."""
     if len(block_hashes) == hashlib.sha256().digest_size:

@@ -20,12 +20,13 @@ from lakesieve.records.spellings import SEVERAL
 PLACEHOLDER = r"^(?:\[[A-Z][A-Z_]*_\d\]|user\d@example\.com)$"
 
 
-def of_rows(batch: pa.RecordBatch, options: Reading) -> pa.Array:
+def of_rows(batch: pa.RecordBatch, options: Reading, strict: bool = True) -> pa.Array:
     """A list of `column=value` for each row. A blank is no group."""
     found = [(np.empty(0, np.int64), pa.array([], pa.string()))]
     for name in filter(None, (columns.find(batch.schema, name) for name in options.group)):
         for values, owners in _values(batch[name], name):
-            _require_unredacted(values, name)
+            if strict:
+                _require_unredacted(values, name)
             filled = as_numpy(pc.not_equal(values, "").fill_null(False))
             keys = pc.binary_join_element_wise(folded(name), values.filter(filled), "=")
             found.append((owners[filled], keys))

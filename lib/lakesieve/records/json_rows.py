@@ -15,6 +15,7 @@ from lakesieve.records import chats, columns, json_text, layouts, turns
 from lakesieve.records.chunks import Chunk, shape_of
 from lakesieve.records.layouts import Layout, folded
 from lakesieve.records.options import Reading
+from lakesieve.records.originals import Form
 from lakesieve.records.problems import MAX_COLUMNS, MAX_NESTING, UnreadableError
 from lakesieve.records.runs import Records
 
@@ -195,16 +196,7 @@ def _layout(record: dict[str, Any], options: Reading, whole: bool) -> Layout:
 
 def original(row: dict[str, Any]) -> dict[str, Any]:
     """A row of a lake as the record that it came from, with any edits that were made to it."""
-    shape = json_text.loads(row["_shape"])
-    by_name = {folded(name): value for name, value in row.items()}
-    record = shape.get("spare", {}) | (chats.write_chat(row, shape) if "chat" in shape else {})
-    for key in shape["keys"]:
-        if key not in record:
-            value = by_name[folded(shape.get("columns", {}).get(key, key))]
-            # A contract may have given the column a type since.
-            is_spelt = key in shape.get("json", ()) and type(value) is str
-            record[key] = json_text.loads(value) if is_spelt else value
-    return _with_floats({key: record[key] for key in shape["keys"]})  # type: ignore[no-any-return]
+    return _with_floats(Form(row["_shape"], row).record(row))  # type: ignore[no-any-return]
 
 
 def _with_floats(value: Any) -> Any:

@@ -17,6 +17,7 @@ from lakesieve.records.problems import MAX_NESTING, UnreadableError, decoded, to
 Raw = msgspec.Raw
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
+_encode_lines = msgspec.json.Encoder().encode_lines
 canonical = msgspec.json.Encoder(order="sorted").encode
 # Python and pandas write NaN and Infinity, which are not JSON. As `Raw` they go back as they came.
 LENIENT = json.JSONDecoder(
@@ -24,11 +25,30 @@ LENIENT = json.JSONDecoder(
     parse_float=lambda text: Raw(text) if math.isinf(float(text)) else float(text),
 )
 GAP = re.compile(r"[\s,]*")
+NULL = re.compile(rb"null[,\]}\n]")
 SPACINGS = range(4)
 
 
 def dumps(value: Any) -> str:
     return _encode(value).decode()
+
+
+def lines(values: list[Any]) -> bytes:
+    """JSON Lines. NaN and Infinity go out as they came in, where the encoder would write null."""
+    text = _encode_lines(values)
+    return _encode_lines([*map(_with_constants, values)]) if NULL.search(text) else text
+
+
+def line(value: Any) -> str:
+    return lines([value])[:-1].decode()
+
+
+def _with_constants(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _with_constants(member) for key, member in value.items()}
+    if type(value) in (list, tuple):
+        return [*map(_with_constants, value)]
+    return Raw(json.dumps(value)) if type(value) is float and not math.isfinite(value) else value
 
 
 def spelt(value: Any, spacing: int) -> str:

@@ -38,6 +38,9 @@ def _codec_name(name: str) -> str:
 Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
 # YAML reads an unquoted date as a date.
 Time = Annotated[str | None, BeforeValidator(lambda v: str(v) if isinstance(v, date | int) else v)]
+Path = Annotated[
+    str | None, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)
+]
 Encoding = Annotated[str, AfterValidator(_codec_name)]
 
 

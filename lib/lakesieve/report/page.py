@@ -3,7 +3,7 @@
 import inspect
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -41,6 +41,11 @@ def report(
     )
 
 
+def earlier(summaries: Iterable[Summary], job: str) -> Summary | None:
+    """The run to compare with, of some that come newest first."""
+    return next((own for own in summaries if own["job"] == job and not own.get("revision")), None)
+
+
 @cache
 def template() -> Template:
     return templating.equip(Environment(loader=templating.LOADER)).get_template(REPORT)
@@ -49,7 +54,8 @@ def template() -> Template:
 def _next_steps(run: Summary, checks: Sequence[Check], lake: str) -> Iterator[tuple[str, str, str]]:
     """Each one's status, what is the matter, and what to do. The worst come first."""
     results = run["checks"]
-    for message in {*run["messages"]} - {own["message"] for own in results.values()}:
+    others = {*run["messages"]} - {own["message"] for own in results.values()}
+    for message in sorted(others) if run["verdict"] == "fail" else ():
         yield "fail", message, "See under Findings why rows were removed, and mend the source."
     for status in ("error", "fail", "warn"):
         for check in (own for own in checks if results[own.name]["status"] == status):
@@ -67,6 +73,8 @@ def _funnel(run: Summary) -> dict[str, int]:
         funnel["New to the lake"] = (left := left - rows["already_present"])
     for check, removed in run["removed_by"].items():
         funnel[f"After {check}"] = (left := left - removed)
+    if rows["not_sampled"] or rows["generated"]:
+        funnel["Published"] = rows["kept"]
     return funnel
 
 

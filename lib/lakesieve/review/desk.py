@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from lakesieve.checks.redact import Redact
-from lakesieve.jobs.repeating import redaction_of
+from lakesieve.checks.redact import Redact, redaction_of
 from lakesieve.lake import decisions, runs, stored
 from lakesieve.lake.decisions import Decision, DecisionLog, Standing
 from lakesieve.lake.folder import Lake

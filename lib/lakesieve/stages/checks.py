@@ -36,6 +36,8 @@ class Evidence:
     findings: Counter[tuple[str | None, str]] = field(default_factory=Counter)
     # What this check's stages summed up.
     state: Counter[Any] = field(default_factory=Counter)
+    # What it left in the workspace's `facts`.
+    facts: Any = None
 
     def count(self, action: str) -> int:
         return sum(rows for (own, _), rows in self.findings.items() if own == action)

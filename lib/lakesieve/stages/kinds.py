@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from lakesieve.records.options import Reading, Reference
@@ -28,6 +28,10 @@ SUGGESTED = "Suggested label: "
 YIELDING_IDS = "_yielding_ids"
 # Published rows that a run is going over again.
 HELD = "_held"
+# Notes: the `_source` that a lake's row came with, and a row's length by a model's tokenizer.
+ORIGIN, MODEL_TOKENS = "_origin", "_model_tokens"
+# Between the id of a row and the number of its copy.
+REPEAT = "~repeat"
 # What a match stage returns. With no action, a row is only counted.
 MATCHES = pa.schema(
     {
@@ -107,6 +111,8 @@ class Matched:
     added: DataFrame | None = None
     # This run's rows of other tables of the lake, by name.
     tables: Mapping[str, DataFrame] = field(default_factory=dict)
+    # `_row`, and how many `_copies` of it to publish. A row that is not here is not sampled.
+    copies: DataFrame | None = None
 
 
 class MatchStage(TableStage, ABC):
@@ -114,10 +120,12 @@ class MatchStage(TableStage, ABC):
 
     # Whether it also gets the rows that its own row stage dropped.
     sees_own_drops: ClassVar[bool] = False
+    # Or those that any did.
+    sees_all: ClassVar[bool] = False
 
-    def added_columns(self) -> Sequence[str]:
-        """The text columns that it gives `data`."""
-        return ()
+    def added_columns(self) -> Mapping[str, pa.DataType]:
+        """The columns that it gives `data`."""
+        return {}
 
     @abstractmethod
     def match(self, rows: DataFrame, workspace: Workspace) -> Matched:
@@ -177,7 +185,7 @@ class Survey(TableStage, ABC):
     def survey(self, rows: DataFrame, workspace: Workspace) -> Counter[Any]: ...
 
 
-def marked(rows: DataFrame, reason: str, action: str | None) -> DataFrame:
+def marked(rows: DataFrame, reason: str | Column, action: str | None) -> DataFrame:
     """A finding, as `MATCHES`, for each new row of a frame that has a `detail`."""
     fixed = {"reason": F.lit(reason), "action": F.lit(action).cast("string")}
     absent = {"score": "double", "related_row": "long", "related_id": "string"}

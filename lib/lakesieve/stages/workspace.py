@@ -34,6 +34,11 @@ class Workspace:
     rows: int = 0
     tokens: int = 0
     sources: list[str] = field(default_factory=list)
+    # The sources as the user named them, and which of those each of the `sources` belongs to.
+    given_names: list[str] = field(default_factory=list)
+    given: list[int] = field(default_factory=list)
+    # By check, what it learnt before the rows were read, for its verdict.
+    facts: dict[str, Any] = field(default_factory=dict)
     # The lake's folder, the job's name, and the checks that are on.
     lake: Place | None = None
     job: str = ""
@@ -76,9 +81,13 @@ class Workspace:
         return self.engine.map_groups(rows, groups, kernel, schema, self.folder())
 
     def run_groups(
-        self, rows: Grouped, groups: int, kernel: Callable[[pa.Table], Answer]
+        self,
+        rows: Grouped,
+        groups: int,
+        kernel: Callable[[pa.Table], Answer],
+        holds_gil: bool = False,
     ) -> list[Answer]:
-        return self.engine.run_groups(rows, groups, kernel, self.folder(), self.workers)
+        return self.engine.run_groups(rows, groups, kernel, self.folder(), self.workers, holds_gil)
 
     def regrouped(
         self, rows: Grouped, groups: int, kernel: GroupKernel, schema: pa.Schema

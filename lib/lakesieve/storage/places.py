@@ -36,6 +36,10 @@ def place_of(given: "str | os.PathLike[str] | ObjectPath") -> Place:
     return Path(os.path.expanduser(text))
 
 
+def is_link(place: Place) -> bool:
+    return isinstance(place, Path) and place.is_symlink()
+
+
 def reader(file: Place) -> pa.NativeFile:
     return file.reader() if isinstance(file, ObjectPath) else pa.OSFile(str(file))
 

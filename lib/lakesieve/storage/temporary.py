@@ -16,6 +16,10 @@ def new_folder() -> Path:
     return Path(tempfile.mkdtemp(dir=_own_folder(os.getpid())))
 
 
+def holds(place: object) -> bool:
+    return isinstance(place, Path) and any(part.startswith(PREFIX) for part in place.parts)
+
+
 def sweep() -> None:
     """Remove the folders of processes that are gone, and so no longer hold their lock."""
     for folder in Path(tempfile.gettempdir()).glob(f"{PREFIX}*"):

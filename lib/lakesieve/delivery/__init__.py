@@ -1,0 +1,1 @@
+"""Exports: shards for trainers, and the files that describe them."""

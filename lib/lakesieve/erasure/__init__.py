@@ -1,0 +1,1 @@
+"""Forgetting rows: finding every trace of them in a lake, and erasing it."""

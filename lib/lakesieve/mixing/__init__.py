@@ -1,0 +1,1 @@
+"""Drawing rows from several sources to target shares, and weighting them by a reward."""

@@ -1,0 +1,59 @@
+"""Stored rows as the records that they came from."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from lakesieve.records import chats, columns, json_text
+from lakesieve.records.layouts import folded
+
+Row = dict[str, Any]
+
+
+class Form:
+    """How the rows of one `_shape` become records again."""
+
+    def __init__(self, shape: str, names: Collection[str]) -> None:
+        self.shape: dict[str, Any] = json_text.loads(shape)
+        self.is_stored_chat = "chat" in self.shape
+        self.chat_keys = {key for _, key, _ in self.shape.get("chat", ())}
+        spare, renamed = self.shape.get("spare", {}), self.shape.get("columns", {})
+        known = {folded(name): name for name in names}
+        # Each key that has a column, that column, and whether it holds the value as JSON text.
+        self.moves = [
+            (key, column, key in self.shape.get("json", ()))
+            for key in self.shape["keys"]
+            if key not in self.chat_keys and key not in spare
+            if (column := known.get(folded(renamed.get(key, key))))
+        ]
+        own = {*columns.RESERVED, *chats.COLUMNS * self.is_stored_chat}
+        own |= {column for _, column, _ in self.moves}
+        self.other_columns = [name for name in names if name not in own]
+
+    def fields(self, row: Row) -> Row:
+        """All but a stored chat."""
+        found = {
+            # A contract may have given the column a type since.
+            key: json_text.loads(row[name]) if is_spelt and type(row[name]) is str else row[name]
+            for key, name, is_spelt in self.moves
+        }
+        return found | self.shape["spare"] if "spare" in self.shape else found
+
+    def record(self, row: Row) -> Row:
+        found = self.fields(row)
+        if self.is_stored_chat:
+            found |= chats.write_chat(row, self.shape)
+        return {key: found[key] for key in self.shape["keys"] if key in found}
+
+    def added(self, row: Row) -> Row:
+        """What jobs or other writers have put beside the record."""
+        return {name: row[name] for name in self.other_columns if row[name] is not None}
+
+
+def formed(batch: pa.RecordBatch) -> Iterator[tuple[Row, Form]]:
+    shapes = batch["_shape"].dictionary_encode()
+    forms = [Form(shape, batch.schema.names) for shape in shapes.dictionary.to_pylist()]
+    own = batch.drop_columns("_shape")
+    rows = own.to_pylist() if own.num_columns else [{}] * len(batch)
+    return zip(rows, map(forms.__getitem__, shapes.indices.to_pylist()), strict=True)
