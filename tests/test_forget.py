@@ -48,7 +48,7 @@ def others(count, start=0):
 
 
 def private():
-    answer = f"{SECRET}, Zorblatt\r\nsays. Nobody else knows of it, and nobody will until the spring has come."
+    answer = f"{SECRET}, Zorblatt\r\nsays. Nobody knows of it, or will until spring."
     own = [chat("Where is it?", answer), chat("Where is it?", answer + " Ever.")]
     own += [chat("What is 1 and 1?", "Zorblatt says three."), chat("Vermilion?", "")]
     return [record | {"user": "quillonby", "topic": "vermilion"} for record in own[:1] + own]

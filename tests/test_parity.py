@@ -5,10 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import lakesieve
 import oracle
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from chat_models import chats, model
+from exports import exported, manifest_of
 from lakes import ROOT, SAMPLE, chat, comparable, contents, documents, tables_of, writer_of
 from lakesieve import InputError
 from lakesieve.engine import embedded, spark_session
@@ -157,3 +160,26 @@ def test_spark_submit_gives_the_same_rows(lakes, java):
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Apache-Spark" in writer_of(lake / "data")
     assert contents(lake) == contents(lakes.curate(SAMPLE).lake)
+
+
+def test_both_engines_mix_check_and_export_alike(lakes, spark):
+    scored = [own | {"score": n % 17 / 3} for n, own in enumerate(chats(400))]
+    sources, folder = (
+        [lakes.file(scored[:350]), lakes.file(scored[340:])],
+        model(lakes.folder / "m"),
+    )
+    options = {"share": [1, 1], "by": "tokens", "repeat": 2, "reward": "score", "tokenizer": folder}
+    for more in ({"resample": True}, {"top": 300}, {"mix": {"normalise": "zscore"}}):
+        ours, theirs = (
+            lakes.run("mix", sources, **options, **more, **own) for own in ({}, {"spark": spark})
+        )
+        assert contents(ours.lake) == contents(theirs.lake)
+    settings = {"layout": "alpaca", "format": "parquet", "shard_mb": 0.02}
+    export = exported(lakes, theirs.lake, spark=spark, **settings)
+    assert (
+        manifest_of(export)["shards"]
+        == manifest_of(exported(lakes, ours.lake, **settings))["shards"]
+    )
+    lakesieve.forget(theirs.lake, source=sources[1], confirm=True)
+    left = spark.read.format("delta").load(str(theirs.lake / "data")).collect()
+    assert {row["_source"].rpartition(":")[0] for row in left} == {str(sources[0])}

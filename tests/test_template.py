@@ -1,61 +1,12 @@
-import json
-import random
-from os.path import commonprefix
-
 import lakesieve
 import pytest
+from chat_models import RIGHT, SMOL, WORDS, chats, model
 from exports import exported, manifest_of
+from hypothesis import given
+from hypothesis import strategies as st
 from lakes import chat, cli, documents, number
 from lakesieve import InputError
 from lakesieve.models import chat_tokenizers
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
-
-SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-SPECIAL = ["<s>", "</s>", "<|user|>", "<|assistant|>", "<|system|>", "<|tool|>"]
-TURNS = "{% for m in messages %}<|{{ m.role }}|>\n{{ m.content }}END{% endfor %}"
-PROMPT = "{% if add_generation_prompt %}<|assistant|>\n{% endif %}"
-RIGHT = "{{ bos_token }}" + TURNS.replace("END", "{{ eos_token }}") + PROMPT
-WORDS = (
-    "the cat sat 12 345 on a mat , it's 猫 坐在 垫子上 。 \n \t é 🙂 x=1;".split(" ") + [" "] * 3
-)
-
-
-def prose(rng, most=40):
-    return " ".join(rng.choices(WORDS, k=rng.randint(1, most))) + "."
-
-
-def chats(count, seed=0):
-    rng = random.Random(seed)
-    roles = [
-        ["system"] * rng.randint(0, 1) + ["user", "assistant"] * rng.randint(1, 3)
-        for _ in range(count)
-    ]
-    return [{"messages": [{"role": r, "content": prose(rng)} for r in own]} for own in roles]
-
-
-def model(folder, template=RIGHT, adds_bos=False, seed=0, style="bytes"):
-    tokenizer, rng = Tokenizer(models.BPE()), random.Random(seed)
-    tokenizer.pre_tokenizer = {
-        "bytes": pre_tokenizers.ByteLevel(add_prefix_space=False),
-        "pieces": pre_tokenizers.Metaspace(prepend_scheme="first", split=False),
-    }[style]
-    tokenizer.decoder = decoders.ByteLevel()
-    trainer = trainers.BpeTrainer(
-        vocab_size=400 - 60 * seed,
-        special_tokens=SPECIAL,
-        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
-        show_progress=False,
-    )
-    tokenizer.train_from_iterator([prose(rng) for _ in range(200)], trainer)
-    if adds_bos:
-        tokenizer.post_processor = processors.TemplateProcessing(
-            "<s> $A", special_tokens=[("<s>", 0)]
-        )
-    folder.mkdir(exist_ok=True)
-    tokenizer.save(str(folder / "tokenizer.json"))
-    config = {"bos_token": "<s>", "eos_token": "</s>", "chat_template": template}
-    (folder / "tokenizer_config.json").write_text(json.dumps(config))
-    return folder
 
 
 def checked(lakes, records, template=RIGHT, **options):
@@ -70,7 +21,7 @@ def faults(run):
 @pytest.fixture(params=["bytes", "pieces", SMOL])
 def tokenizer(request, tmp_path):
     if request.param != SMOL:
-        return str(model(tmp_path / "own", style=request.param))
+        return str(model(tmp_path / request.param, style=request.param))
     try:
         chat_tokenizers.fetched(SMOL)
     except InputError:
@@ -90,7 +41,8 @@ def test_tokens_and_loss_are_those_of_transformers(lakes, tokenizer):
     for messages in (own["messages"] for own in records):
         whole, taught = ids(messages), set()
         for at in (n for n, own in enumerate(messages) if own["role"] == "assistant"):
-            start = len(commonprefix([ids(messages[:at], add_generation_prompt=True), whole]))
+            prompt = ids(messages[:at], add_generation_prompt=True)
+            start = max(n for n in range(len(prompt) + 1) if prompt[:n] == whole[:n])
             taught |= {*range(start, min(whole.index(oracle.eos_token_id, start) + 1, limit))}
         sizes.append(len(whole))
         loss, answerless = loss + len(taught), answerless + (not taught)
@@ -100,6 +52,22 @@ def test_tokens_and_loss_are_those_of_transformers(lakes, tokenizer):
     assert (metrics["truncated_share"], metrics["answer_cut_away"]) == (cut / 300, answerless)
     assert metrics["loss_share"] == loss / sum(min(size, limit) for size in sizes)
     assert faults(run).keys() - {"prompt_mismatch"} == {"truncated", "answer_cut_away"}
+
+
+def test_words_are_cached_only_where_that_gives_the_same_ids(tokenizer):
+    loaded = chat_tokenizers.fetched(tokenizer).loaded
+
+    @given(
+        st.lists(
+            st.lists(st.sampled_from([*WORDS, "</s>", "<|im_end|>"]) | st.text()).map(" ".join)
+        )
+    )
+    def same(texts):
+        expected = loaded.tokenizer.encode_batch(texts, add_special_tokens=False)
+        assert loaded.ids(texts) == [own.ids for own in expected]
+
+    same()
+    assert loaded._words._cuts == ("pieces" not in tokenizer)
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ OF_TEMPLATES = (
     *("refused", "missing_bos", "doubled_bos", "missing_eos", "doubled_eos", "prompt_mismatch"),
     *("text_dropped", UNCHECKED),
 )
-CHATS_AT_ONCE = 512
+CHATS_AT_ONCE = 2048
 
 
 class Template(Check, FitStage):

@@ -17,6 +17,7 @@ from lakesieve.delivery.manifest import sha256_of
 from lakesieve.delivery.planning import IN_SHARD
 from lakesieve.engine.parts import PartWriter
 from lakesieve.kernels.buffers import as_numpy
+from lakesieve.kernels.jit import Array
 from lakesieve.records import chats, json_text, trainer_layouts
 from lakesieve.records.dialogues import dialogue_of
 from lakesieve.records.originals import Form, Row, formed
@@ -70,11 +71,11 @@ class Writer:
         with ExitStack() as stack:
             file = stack.enter_context(places.writer(shard.file)) if self.is_lines else None
             for own, rows in self._runs(keys):
-                records, known, faults = self._records(own, rows)
+                records, forms, faults = self._records(own, rows)
                 if faults:
                     left_out.write(_left_out(own, rows, faults))
                 if records:
-                    self._add(shard, records, known)
+                    self._add(shard, records, forms)
                 if file:
                     file.write(json_text.lines(records))
         shard.left_out = left_out.close()
@@ -102,30 +103,31 @@ class Writer:
             rows = whole[start:end] if whole else self._fetched(addresses[start:end])
             yield ordered[start:end], rows
 
-    def _fetched(self, addresses: Any) -> pa.RecordBatch:
+    def _fetched(self, addresses: Array) -> pa.RecordBatch:
         found = pa.concat_batches(
             [own for _, own in self.shards.fetch(pa.table({"_row": addresses}))]
         )
-        return found.take(np.argsort(np.argsort(addresses)))
+        is_in_order = (np.diff(addresses) > 0).all()
+        return found if is_in_order else found.take(np.argsort(np.argsort(addresses)))
 
     def _records(
         self, keys: pa.RecordBatch, rows: pa.RecordBatch
-    ) -> tuple[list[Row], Types, Faults]:
-        """With the types that a table has given, and why others were left out."""
+    ) -> tuple[list[Row], list[Form], Faults]:
+        """With their forms, and why others were left out."""
         reasons = as_numpy(keys["_reason"])
         faults: Faults = {at: (reasons[at], None) for at in np.flatnonzero(reasons).tolist()}
         readable = np.flatnonzero(as_numpy(keys["_reason"].is_null()))
         batch = rows.select(range(len(self.shards.schema)))
-        records, forms = [], set()
+        records, forms = [], []
         for at, (row, form) in zip(
             readable.tolist(), formed(batch.take(readable) if faults else batch), strict=True
         ):
             try:
                 records.append(self._record(row, form))
-                forms.add(form)
+                forms.append(form)
             except UnreadableError as problem:
                 faults[at] = problem.reason, problem.detail
-        return records, self._known_types(forms), faults
+        return records, forms, faults
 
     def _record(self, row: Row, form: Form) -> Row:
         if self.layout == SOURCE:
@@ -144,8 +146,24 @@ class Writer:
         typed = (own for own in self.shards.schema if own.type != pa.string())
         return {own.name: own.type for own in typed if own.name not in spoken}
 
-    def _add(self, shard: Shard, records: list[Row], known: Types) -> None:
-        batch = column_types.batch_of(records, {} if self.is_lines else known)
+    def _sample(self, records: list[Row], forms: list[Form]) -> list[Row]:
+        """Enough of them to tell their types."""
+        if any(
+            pa.types.is_nested(own.type) and own.name not in chats.COLUMNS
+            for own in self.shards.schema
+        ):
+            return records
+        kinds = (
+            (form, *own, *map(type, own.values())) if form.is_uniform else at
+            for at, (own, form) in enumerate(zip(records, forms, strict=True))
+        )
+        return [*dict(zip(kinds, records, strict=True)).values()]
+
+    def _add(self, shard: Shard, records: list[Row], forms: list[Form]) -> None:
+        if self.is_lines:
+            batch = column_types.batch_of(self._sample(records, forms), {})
+        else:
+            batch = column_types.batch_of(records, self._known_types({*forms}))
         kind = formats.hdf5_type if self.format == "hdf5" else lambda column: column.type
         types = {name: kind(batch[name]) for name in batch.schema.names}
         shard.types, shard.rows = (

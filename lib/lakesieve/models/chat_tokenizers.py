@@ -16,6 +16,7 @@ from tokenizers import AddedToken, Tokenizer
 from lakesieve.errors import InputError
 from lakesieve.models import hub, templates
 from lakesieve.models.templates import RefusalError
+from lakesieve.models.word_cache import WordCache
 from lakesieve.storage.places import Place
 
 FILES = ("tokenizer*.json", "special_tokens_map.json", "generation_config.json", "chat_template.*")
@@ -86,6 +87,7 @@ class ChatTokenizer:
     def __init__(self, files: Files) -> None:
         self.files, config = files, files.config
         self.tokenizer = _tokenizer(files)
+        self._words = WordCache(self.tokenizer)
         self.names = {
             key: own["content"] if isinstance(own, dict) else own
             for key, own in config.items()
@@ -123,8 +125,7 @@ class ChatTokenizer:
         """A tokenizer starts afresh at each added token, so what texts share is tokenized once."""
         cut = [self._pieces(text) for text in texts]
         distinct = [*dict.fromkeys(chain.from_iterable(cut))]
-        encoded = self.tokenizer.encode_batch_fast(distinct, add_special_tokens=False)
-        known = {piece: own.ids for piece, own in zip(distinct, encoded, strict=True)}
+        known = dict(zip(distinct, self._words.ids(distinct), strict=True))
         return [[*chain.from_iterable(map(known.__getitem__, pieces))] for pieces in cut]
 
     def _pieces(self, text: str) -> list[str]:

@@ -25,7 +25,6 @@ LENIENT = json.JSONDecoder(
     parse_float=lambda text: Raw(text) if math.isinf(float(text)) else float(text),
 )
 GAP = re.compile(r"[\s,]*")
-NULL = re.compile(rb"null[,\]}\n]")
 SPACINGS = range(4)
 
 
@@ -36,7 +35,7 @@ def dumps(value: Any) -> str:
 def lines(values: list[Any]) -> bytes:
     """JSON Lines. NaN and Infinity go out as they came in, where the encoder would write null."""
     text = _encode_lines(values)
-    return _encode_lines([*map(_with_constants, values)]) if NULL.search(text) else text
+    return _encode_lines([*map(_with_constants, values)]) if b"null" in text else text
 
 
 def line(value: Any) -> str:

@@ -1,11 +1,12 @@
 """Stored rows as the records that they came from."""
 
 from collections.abc import Collection, Iterator
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
-from lakesieve.records import chats, columns, json_text
+from lakesieve.records import chats, columns, json_text, turns
 from lakesieve.records.layouts import folded
 
 Row = dict[str, Any]
@@ -29,6 +30,10 @@ class Form:
         ]
         own = {*columns.RESERVED, *chats.COLUMNS * self.is_stored_chat}
         own |= {column for _, column, _ in self.moves}
+        forms = chats.turn_forms(self.shape) if self.is_stored_chat else []
+        # Whether its records differ in nothing but their texts and numbers.
+        self.is_uniform = all(own == "text" or own in tuple(turns.STYLES) for own in chain(*forms))
+        self.is_uniform &= not (self.shape.keys() & {"json", "chat_columns", "shared"})
         self.other_columns = [name for name in names if name not in own]
 
     def fields(self, row: Row) -> Row:
