@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from commands import (
     OUT,
+    PEERS,
     ROOT,
     WORK,
     Command,
@@ -21,13 +23,15 @@ from commands import (
     timed,
 )
 from corpus import write_corpus
-from tables import write_features, write_orders, write_votes
+from lakesieve.models.encoder import MULTILINGUAL
+from tables import write_features, write_orders, write_vectors, write_votes
 
 TEST_SETS = Path(os.environ.get("TEST_SETS", ROOT.parent / "shared" / "data" / "leakage"))
 REFERENCES = [str(TEST_SETS / name) for name in ("gsm8k_test.jsonl", "HumanEval.jsonl.gz")]
 INTENTS = TEST_SETS.parent / "labels" / "banking77_uniform10.csv"
 SAMPLE = str(ROOT / "jobs" / "examples" / "test.csv")
 ORDERS = str(ROOT / "benchmarks" / "orders.yaml")
+DROPPING = str(ROOT / "benchmarks" / "dropping.yaml")
 Source = Callable[[], Path]
 
 
@@ -153,6 +157,23 @@ BESIDE_PEERS = {
         )
         for name, source in {"export": partial(lake_of, CHATS), "convert": CHATS}.items()
     },
+    "paraphrases": Case(
+        partial(write_vectors, WORK / "vectors.parquet"),
+        {"dedup": cli("dedup", vectors="e", config=DROPPING), "SemHash": peer("semhash_dedup.py")},
+    ),
+    "encoding": Case(
+        corpus("sentences.jsonl", 1.0, 8),
+        {
+            "dedup": cli("dedup", encoder=MULTILINGUAL),
+            "sentence-transformers": lambda source: [
+                sys.executable,
+                PEERS / "plain_encoding.py",
+                source,
+                OUT,
+                MULTILINGUAL,
+            ],
+        },
+    ),
     "template": Case(
         corpus("100mb/chats.jsonl", 100),
         _ways("template", tokenizer=SMOL)

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
+from lakesieve.kernels.vectors import as_lists, unit
 
 BAD_SHARE = 0.001
 
@@ -68,4 +69,26 @@ def write_votes(path: Path, items: int = 200_000, each: int = 5, people: int = 2
     )
     label = (truths + ~is_right * rng.integers(1, 5, len(who))) % 5
     pyarrow.csv.write_csv(pa.table({"item": item, "annotator": who, "label": label}), path)
+    return path
+
+
+def write_vectors(path: Path, rows: int = 500_000, width: int = 384, seed: int = 1) -> Path:
+    """Around 2,000 topics. One row in ten has a cosine of 0.92 to 0.99 with one earlier row."""
+    if path.exists():
+        return path
+    rng = np.random.default_rng(seed)
+
+    def near(vectors: np.ndarray, cosines: np.ndarray | float) -> np.ndarray:
+        noise = rng.standard_normal(vectors.shape, np.float32)
+        noise = unit(noise - (noise * vectors).sum(axis=1, keepdims=True) * vectors)
+        return (cosines * vectors + (1 - cosines**2) ** 0.5 * noise).astype(np.float32)
+
+    copies, topics = rows // 10, unit(rng.standard_normal((2000, width), np.float32))
+    own = near(topics[rng.integers(len(topics), size=rows - copies)], 0.6)
+    vectors = np.concatenate([own, near(own[:copies], rng.uniform(0.921, 0.99, (copies, 1)))])
+    ids = [f"{'original' if n < len(own) else 'copy'}-{n}" for n in range(rows)]
+    # Without digits, since rows with other numbers are never the same.
+    texts = [name.translate(str.maketrans("0123456789", "abcdefghij")) for name in ids]
+    table = pa.table({"id": ids, "text": texts, "e": as_lists(vectors)})
+    pq.write_table(table, path, row_group_size=10_000)
     return path

@@ -28,7 +28,7 @@ groups:
             7-day mean.
           runbook: docs/runbooks.md#lakesievewritesizeunusual
       - alert: LakesieveDrift
-        expr: lakesieve_check_status{check="drift", status=~"warn|fail"} == 1
+        expr: lakesieve_check_status{check=~"drift|embedding_drift", status=~"warn|fail"} == 1
         labels: {severity: warning}
         annotations:
           summary: >-

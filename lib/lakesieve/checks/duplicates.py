@@ -20,7 +20,7 @@ from lakesieve.matching.sketches import sketches
 from lakesieve.records import columns
 from lakesieve.records.options import Reading
 from lakesieve.stages.checks import Check, Evidence, Outcome
-from lakesieve.stages.kinds import YIELDING_IDS, Matched, Sketching
+from lakesieve.stages.kinds import PREFERENCE, YIELDING_IDS, Matched, Sketching
 from lakesieve.stages.rows import Rows
 from lakesieve.stages.workspace import Workspace
 
@@ -98,6 +98,8 @@ class Duplicates(Check, Sketching):
         return merit
 
     def match(self, rows: DataFrame, workspace: Workspace) -> Matched:
+        if PREFERENCE in rows.columns:
+            rows = rows.withColumn("_merit", F.coalesce(PREFERENCE, "_merit"))
         if YIELDING_IDS in rows.columns:
             yields = F.array_contains(YIELDING_IDS, F.col("_id"))
             rows = rows.withColumn("_merit", F.when(yields, -np.inf).otherwise(F.col("_merit")))

@@ -45,6 +45,7 @@ class Labels(Check, MatchStage):
         None,
         description="The column, or the start of the columns' names, of your own probabilities.",
     )
+    semantic: bool = Field(False, description="Learn from vectors too. `semantic` turns it on.")
     min_accuracy: float = Field(0.95, ge=0, le=1, description="Warn when fewer labels seem right.")
 
     columns: ClassVar[pa.Schema] = pa.schema(
@@ -83,6 +84,7 @@ class Labels(Check, MatchStage):
                     f"{MULTI_LABEL}: give each label a column, and check one at a time"
                 )
             return Matched(workspace.engine.empty(MATCHES), Counter([hindrance]))
+        rows, vectors = self._embedded(rows, workspace)
         own = suspects(rows, sizes, sum(own[2] for own in found), self.probabilities, workspace)
         if own.informedness < LEAST_INFORMEDNESS:
             return Matched(workspace.engine.empty(MATCHES), Counter([UNLEARNT]))
@@ -91,16 +93,32 @@ class Labels(Check, MatchStage):
         detailed = own.rows.withColumns(
             {"detail": F.concat(F.lit(SUGGESTED), "suggested"), "_published": F.lit(False)}
         )
-        return Matched(
-            marked(detailed, REASON, "review"), Counter([_Found(sizes, small, pairs, *own[1:])])
-        )
+        findings = marked(detailed, REASON, "review")
+        if vectors is not None:
+            from lakesieve.meaning.label_clusters import dissenters
+
+            others = dissenters(rows.drop("vector"), vectors, workspace)
+            findings = findings.union(workspace.without(others, own.rows).select(*MATCHES.names))
+        return Matched(findings, Counter([_Found(sizes, small, pairs, *own[1:])]))
+
+    def _embedded(
+        self, rows: DataFrame, workspace: Workspace
+    ) -> tuple[DataFrame, DataFrame | None]:
+        """The labelled rows that have text, each with its `vector`, if that is wanted."""
+        if not self.semantic or self.probabilities:
+            return rows, None
+        from lakesieve.meaning.embedding import as_topics, embedder
+
+        labelled = rows.dropna(subset="_given")
+        vectors = embedder(workspace).vectors(labelled, workspace)
+        return labelled.join(as_topics(vectors, workspace), "_row"), vectors
 
     def judge(self, evidence: Evidence) -> Outcome:
         (found,) = evidence.state
         if isinstance(found, str):
             return Outcome("skipped", {}, f"not measured: {found}")
         metrics = {
-            "label_errors": evidence.count("review"),
+            "label_errors": evidence.findings["review", REASON],
             "label_accuracy": found.accuracy,
             "classifier_informedness": found.informedness,
             "sampled_rows": found.sampled,

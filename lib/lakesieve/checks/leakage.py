@@ -19,6 +19,9 @@ from lakesieve.stages.checks import Check, Evidence, Outcome, Status
 from lakesieve.stages.kinds import FitStage, SideReader, Stage
 from lakesieve.stages.workspace import Workspace
 
+# Beside the vectors, words alone have to be this much more telling.
+BESIDE_VECTORS = 1.5
+
 
 class Leakage(Check, FitStage):
     """Finds rows that copy, contain or rephrase an item of a reference, share a group with one,
@@ -47,6 +50,11 @@ class Leakage(Check, FitStage):
     rephrasing: float = Field(
         0.24, ge=0, le=1, description="The least score of a rephrasing; 0 does not look for any."
     )
+    semantic: bool = Field(False, description="Also compare vectors. `semantic` turns it on.")
+    semantic_rephrasing: float = Field(
+        0.395, ge=0, le=1, description="The least score of a rephrasing, by vectors and words."
+    )
+    translation: float = Field(0.42, ge=0, le=1, description="The least score of a translation.")
     doubtful: Literal["review", "drop"] = Field(
         "review", description="What `curate` does with rephrasings and matches that are not sure."
     )
@@ -68,14 +76,18 @@ class Leakage(Check, FitStage):
         return PRIORITY
 
     def fitted(self, read: SideReader, workspace: Workspace) -> Stage:
+        from lakesieve.meaning import leaks
+
         options, references = workspace.options, list(dict.fromkeys(self.against))
         cutoff = times.cutoff(self.cutoff, options)
         (folder := workspace.folder() / "items").mkdir(parents=True)
         built: list[Indexed] = []
+        embedded = []
         for number, given in enumerate(references):
             own = {"text": given.text or self.text, "encoding": given.encoding or self.encoding}
             with read(given.model_copy(update=own), ItemKeys(number, not self.cutoff)) as table:
                 built.append(indexed(table, number, folder))
+                embedded += [leaks.items_of(table, workspace)] if self.semantic else []
         if built and (lacking := set(options.group).difference(*(b.groups for b in built))):
             raise InputError(f"no reference has the group column {min(lacking)!r}")
         if options.time and not self.cutoff:
@@ -88,9 +100,16 @@ class Leakage(Check, FitStage):
             Index.of(blocks, folder.parent) if blocks else None,
             parts.written(folder, ITEMS, [name for own in built for name in own.files]),
             [reference.path for reference in references],
-            Bars(self.threshold, self.containment, self.rephrasing),
+            Bars(
+                self.threshold,
+                self.containment,
+                self.rephrasing * (BESIDE_VECTORS if self.semantic else 1),
+            ),
             cutoff,
             self.dropped,
+            leaks.Search(embedded, self.semantic_rephrasing, self.translation)
+            if embedded
+            else None,
         )
 
     @property

@@ -17,9 +17,9 @@ from lakesieve.kernels.jit import Array
 from lakesieve.mixing import drawing
 from lakesieve.mixing.blend import Blend, Recipe, blended
 from lakesieve.mixing.weights import Weighting
-from lakesieve.records import cells, columns, groups, spellings
+from lakesieve.records import cells, groups, spellings
 from lakesieve.stages.checks import Check, Evidence, Grid, Outcome
-from lakesieve.stages.kinds import MODEL_TOKENS, Matched, MatchStage, marked
+from lakesieve.stages.kinds import MODEL_TOKENS, PREFERENCE, Matched, MatchStage, marked
 from lakesieve.stages.rows import Rows
 from lakesieve.stages.shards import TASK_SHIFT
 from lakesieve.stages.workspace import Workspace
@@ -72,7 +72,7 @@ class Mix(Check, MatchStage):
 
     columns: ClassVar[pa.Schema] = pa.schema(
         {"_size": pa.int64(), "_value": pa.string(), "_is_held_out": pa.bool_()}
-        | dict.fromkeys(["_reward", "_weight"], pa.float64())
+        | dict.fromkeys(["_reward", "_weight", PREFERENCE], pa.float64())
     )
 
     @model_validator(mode="before")
@@ -108,11 +108,15 @@ class Mix(Check, MatchStage):
         values = self.rebalance and groups.single_values(rows.batch, self.rebalance).fill_null("")
         keys["_value"] = values or pa.repeat("", len(rows))
         if self.reward:
-            weights = _numbers(rows.batch, self.weight_column).fill_null(1)
+            weights = cells.numbers(rows.batch, self.weight_column).fill_null(1)
             if (as_numpy(weights) < 0).any():
                 raise InputError(f"column {self.weight_column!r} holds a negative weight")
-            keys |= {"_reward": _numbers(rows.batch, self.reward), "_weight": weights}
-        return keys
+            keys |= {"_reward": cells.numbers(rows.batch, self.reward), "_weight": weights}
+        # Of two copies, the one for testing stays, or else the one with the better reward.
+        merit = (
+            keys["_reward"].fill_null(-np.inf) if self.reward else pa.nulls(len(rows), pa.float64())
+        )
+        return keys | {PREFERENCE: pc.if_else(keys["_is_held_out"], np.inf, merit)}
 
     def _sizes(self, rows: Rows) -> Array:
         if self.by == "rows":
@@ -136,7 +140,9 @@ class Mix(Check, MatchStage):
         return Matched(
             marked(lacking, NO_REWARD, "drop"),
             Counter({blend: rows.where("_is_held_out").count() + 1}),
-            drawn.select("_row", F.col("_weight").alias("_added_0")) if self.reward else None,
+            drawn.select("_row", F.col("_weight").alias(f"_added_{self.weight_column}"))
+            if self.reward
+            else None,
             copies=drawn.select("_row", "_copies"),
         )
 
@@ -198,17 +204,3 @@ class Mix(Check, MatchStage):
         ] * bool(blend.tightest and drawn < 0.99 * held)
         values = Counter({name: own["available"] for name, own in blend.parts.items()})
         return notes + spellings.warnings(spellings.spelt_alike(values) if self.rebalance else [])
-
-
-def _numbers(batch: pa.RecordBatch, name: str) -> pa.Array:
-    """Null where the value is blank or not finite."""
-    if not (own := columns.find(batch.schema, name)):
-        return pa.nulls(len(batch), pa.float64())
-    column = batch[own]
-    column = column.cast(pa.int8()) if column.type == pa.bool_() else column
-    text = columns.as_text(pa.record_batch({own: column}), own)
-    numbers = cells.parsed(text, pa.float64())
-    odd = text.filter(pc.and_(numbers.is_null(), pc.invert(pc.is_in(text, cells.NO_VALUES))))
-    if len(odd := odd.drop_null()):
-        raise InputError(f"column {own!r} holds {odd[0].as_py()[:40]!r}, not a number")
-    return pc.if_else(pc.is_finite(numbers), numbers, None)

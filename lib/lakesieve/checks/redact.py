@@ -5,9 +5,10 @@ import hmac
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, reduce
 from itertools import product
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ from lakesieve.errors import InputError
 from lakesieve.kernels.buffers import as_numpy
 from lakesieve.kernels.jit import Array
 from lakesieve.kernels.patterns import leaves, matching
+from lakesieve.privacy import names
 from lakesieve.privacy.finder import (
     ANNOUNCING,
     INERT,
@@ -28,15 +30,17 @@ from lakesieve.privacy.finder import (
     Finder,
     compiled,
 )
+from lakesieve.privacy.names import NO_NAMES, Named, Recogniser
 from lakesieve.privacy.redaction import Redaction, redacted
 from lakesieve.records import columns, json_text
 from lakesieve.records.content import Role
 from lakesieve.records.content_kinds import CODE_SIGNS
 from lakesieve.records.edits import Fields, edited
-from lakesieve.records.options import Names
+from lakesieve.records.options import Names, Path
 from lakesieve.stages.checks import Check, Evidence, Outcome
-from lakesieve.stages.kinds import RowStage, Scrubber
+from lakesieve.stages.kinds import RowStage, Scan, Scrubber
 from lakesieve.stages.rows import Edits, Flag, Rows
+from lakesieve.stages.workspace import Workspace
 
 KEY_VARIABLE = "LAKESIEVE_PSEUDONYM_KEY"
 WITHHELD = "(withheld: the row held personal data)"
@@ -54,6 +58,12 @@ class Redact(Check, RowStage, Scrubber):
     kinds: Names = Field(KINDS, description="The built-in kinds to look for.")
     patterns: dict[str, str] = Field(
         {}, description="Your own kinds, as `name: RE2 pattern`. The summary keeps only hashes."
+    )
+    names: Path = Field(
+        None, description="A model that finds people and places, to redact names and addresses too."
+    )
+    names_provider: Literal["transformers", "spark-nlp"] = Field(
+        "transformers", description="`transformers`, or `spark-nlp` for a saved pipeline's folder."
     )
 
     @field_validator("kinds")
@@ -87,13 +97,26 @@ class Redact(Check, RowStage, Scrubber):
         return Finder(self.kinds, self.patterns)
 
     def reasons(self) -> Sequence[str]:
-        return [*self.kinds, *self.patterns]
+        return [*self.kinds, *self.patterns, *names.KINDS * bool(self.names)]
 
     def policy(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"enabled"})
+        return self.model_dump(
+            mode="json", exclude={"enabled", *["names", "names_provider"] * (not self.names)}
+        )
 
-    def apply(self, rows: Rows) -> tuple[Rows, list[Flag]]:
-        suspects, finder, edits = self._suspects(rows.batch), self.finder, Edits()
+    def prepared(self, scan: Scan, workspace: Workspace) -> RowStage:
+        if not self.names:
+            return self
+        from lakesieve.meaning.recognisers import recogniser
+
+        found, workspace.facts[self.name] = recogniser(
+            self.names, self.names_provider, scan, workspace
+        )
+        return _Naming(self, found)
+
+    def apply(self, rows: Rows, named: Named = NO_NAMES) -> tuple[Rows, list[Flag]]:
+        suspects = np.union1d(self._suspects(rows.batch), named.rows)
+        finder, edits = replace(self.finder, known=named.found), Edits()
         realistic, sizes = _teaches_code(rows, suspects), np.zeros(len(rows), np.int64)
         safe_name = cache(self.safe_text)
 
@@ -167,7 +190,36 @@ class Redact(Check, RowStage, Scrubber):
         return pa.array(values, pa.string())
 
     def judge(self, evidence: Evidence) -> Outcome:
-        return Outcome("pass", evidence.edit_tally())
+        return Outcome("pass", evidence.edit_tally(), details=evidence.facts)
+
+
+@dataclass(frozen=True)
+class _Naming(RowStage, Scrubber):
+    """`Redact`, with what a model finds."""
+
+    redact: Redact
+    recogniser: Recogniser
+
+    edits: ClassVar[bool] = True
+
+    def apply(self, rows: Rows) -> tuple[Rows, list[Flag]]:
+        from lakesieve.meaning.recognisers import named_in
+
+        return self.redact.apply(rows, named_in(rows, self.recogniser))
+
+    def safe_text(self, text: str) -> str:
+        return self.redact.safe_text(text)
+
+    def safe_diff(self, detail: str, touched: bool) -> str:
+        """Markup may hold a name that the model never saw."""
+        return self.redact.safe_diff(detail, True)
+
+    def safe_raw(self, raw: bytes) -> str | None:
+        """The model is not asked about a broken record, so only its place is kept."""
+        return None
+
+    def safe_ids(self, ids: pa.Array, edited: pa.Array) -> pa.Array:
+        return self.redact.safe_ids(ids, edited)
 
 
 def redaction_of(summary: Mapping[str, Any], given: Redact) -> Redact:

@@ -136,7 +136,9 @@ class Split(Check, Sketching):
         findings = marked(timeless, NO_TIME, "drop").union(marked(refused, JOINS_SIDES, "drop"))
         state = _state(sides, plan)
         state["unfinished"] = tied.where("tie IS NULL").count()
-        return Matched(findings, state, sides.rows.select("_row", F.col("side").alias("_added_0")))
+        return Matched(
+            findings, state, sides.rows.select("_row", F.col("side").alias(f"_added_{self.column}"))
+        )
 
     def _plan(self, workspace: Workspace) -> Plan:
         cutoff, held = times.cutoff(self.cutoff, workspace.options), Counter[str]()

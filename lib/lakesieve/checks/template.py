@@ -17,6 +17,7 @@ from lakesieve.records.dialogues import Dialogue, dialogue_of
 from lakesieve.records.options import Names, Path
 from lakesieve.records.originals import formed
 from lakesieve.records.problems import UnreadableError
+from lakesieve.records.trainer_layouts import require_whole
 from lakesieve.stages.checks import Check, Evidence, Outcome, Status, message_of
 from lakesieve.stages.kinds import MODEL_TOKENS, FitStage, Measure, RowStage, SideReader, Stage
 from lakesieve.stages.rows import Flag, Rows
@@ -153,7 +154,8 @@ class _Rendering(RowStage, Measure):
                 documents.append(row)
                 continue
             try:
-                said[row] = dialogue_of(stored, form)
+                require_whole(dialogue := dialogue_of(stored, form))
+                said[row] = dialogue
             except UnreadableError as problem:
                 flags.append(self._flag(row, UNCHECKED, problem.detail))
         if said and not self.files.loaded.has_template:

@@ -12,7 +12,9 @@ from lakesieve.cli.options import (
     CONTRACT,
     GROUPS,
     KEEPING,
+    MEANING,
     MIXING,
+    MODELS,
     PROBABILITIES,
     REFERENCES,
     SHARDS,
@@ -52,18 +54,19 @@ add_job(
     "Redact, clean, filter, decontaminate and deduplicate: the main job.",
     "chats.jsonl --out lake --against test.jsonl",
     *(REFERENCES, CONTRACT, BASELINE, GROUPS, THRESHOLD, KEEPING, PROBABILITIES, TOKENIZER),
+    *(MEANING, MODELS),
 )
 add_job(
     "dedup",
     "Remove exact and near duplicates, and edit no text.",
     "'docs/*.parquet' --out lake --threshold 0.9",
-    *(THRESHOLD, KEEPING),
+    *(THRESHOLD, KEEPING, MEANING),
 )
 add_job(
     "leakage",
     "Report which rows repeat a test set, and which of its items are clean.",
     "train.jsonl --out audit --against test.jsonl",
-    *(REFERENCES, GROUPS, THRESHOLD),
+    *(REFERENCES, GROUPS, THRESHOLD, MEANING),
 )
 add_job(
     "split",
@@ -81,13 +84,13 @@ add_job(
     "drift",
     "Compare rows with a baseline, and fail if they have drifted.",
     "today.parquet --out audit --baseline orders@v3",
-    BASELINE,
+    *(BASELINE, MEANING),
 )
 add_job(
     "labels",
     "Report how balanced the classes are, and which labels are likely wrong.",
     "intents.csv --out audit --label intent",
-    *(PROBABILITIES, THRESHOLD),
+    *(PROBABILITIES, THRESHOLD, MEANING),
 )
 add_job(
     "agreement",
@@ -99,7 +102,7 @@ add_job(
     "mix",
     "Combine sources to target shares, deduplicated, and weight rows by a reward.",
     "english chinese --out mixed --share 0.7 --share 0.3 --by tokens",
-    *(MIXING, THRESHOLD, TOKENIZER, {"append": None}),
+    *(MIXING, THRESHOLD, TOKENIZER, MEANING, {"append": None}),
 )
 add_job(
     "template",

@@ -73,7 +73,7 @@ def forget(
 
 
 def _told(found: dict[str, Any]) -> Iterator[str]:
-    counts = {"rows asked for": found["rows"], "their removed copies": found["copies"]}
+    counts = {"rows asked for": found["rows"], "anyone's removed copies": found["copies"]}
     counts |= {f"  rows of {name}": count for name, count in reversed(found["tables"].items())}
     counts |= {"files of old versions": found["old_files"], "reports": len(found["reports"])}
     yield from (f"{name:<26}{count:>12,}" for name, count in counts.items())

@@ -98,6 +98,15 @@ TOKENIZER = {
     "chat_template": _value(Path, "FILE", "A Jinja file in place of the model's template."),
     "max_length": _value(int, "N", "The tokens at which the trainer cuts rows off."),
 }
+MEANING = {
+    "semantic": _switch("--semantic", "Also go by meaning, with a local model."),
+    "encoder": _value(str, "MODEL", "Another sentence-transformers model, or its folder."),
+    "vectors": _value(str, "COL", "Your own embeddings, in place of a model."),
+}
+MODELS = {
+    "names": _value(str, "MODEL", "Redact names and addresses too, as with dslim/bert-base-NER."),
+    "image": _value(str, "COL", "Check the pictures that this column names or holds."),
+}
 MIXING = {
     "share": _value(list[str], "0.7", "Give one for each source, in their order."),
     "by": _value(Literal["rows", "tokens"], None, "What is shared (default: rows)."),

@@ -28,7 +28,14 @@ def _column(values: list[Any], known: pa.DataType | None) -> pa.Array:
         array = pa.array(values, known)
     except (pa.ArrowException, OverflowError, TypeError):
         return as_json(values)
-    return array if known or not _invents_keys(array) else as_json(values)
+    is_changed = _invents_keys(array) or ("double" in str(array.type) and _has_truth(values))
+    return as_json(values) if is_changed and not known else array
+
+
+def _has_truth(value: Any) -> bool:
+    """Beside a float, Arrow would take it for 1.0."""
+    members = value.values() if type(value) is dict else value if type(value) is list else ()
+    return type(value) is bool or any(map(_has_truth, members))
 
 
 def _invents_keys(array: pa.Array) -> bool:

@@ -15,6 +15,7 @@ MANIFEST, CARD, TRAINER_INFO, LEFT_OUT = (
     *("manifest.json", "README.md", "dataset_info.json", "left_out.csv"),
 )
 VERSION = 1
+NEEDED = ("inputs", "settings", "versions", "format", "template")
 READ_BYTES = 8 << 20
 Manifest = dict[str, Any]
 
@@ -40,12 +41,22 @@ def folder_of(given: Any) -> Place:
     return place.parent if place.name == MANIFEST else place
 
 
+def is_export(folder: Place) -> bool:
+    if not (folder.is_dir() and (folder / MANIFEST).is_file()):
+        return False
+    with places.reader(folder / MANIFEST) as file:
+        return b'"lakesieve_manifest"' in file.read(40)
+
+
 def read(folder: Place) -> Manifest:
     if not (file := folder / MANIFEST).is_file():
         raise InputError(f"{folder} is not an export: it has no {MANIFEST}")
     try:
         manifest: Manifest = json.loads(file.read_bytes())
         version, paths = manifest["lakesieve_manifest"], [*map(PurePosixPath, listed(manifest))]
+        rows = sum(own["rows"] for own in manifest["shards"])
+        if rows != manifest["rows"]["exported"] or not all(key in manifest for key in NEEDED):
+            raise ValueError
     except (ValueError, KeyError, TypeError, RecursionError):
         raise InputError(f"{file} is damaged, or is not one that lakesieve wrote") from None
     if version != VERSION:

@@ -20,7 +20,7 @@ FAULTS = {
     "answer_cut_away": "No token of an answer is within the maximum length.",
     "special_token": "Its text holds one of the tokenizer's special tokens.",
     "refused": "The template refuses it.",
-    "text_dropped": "The template leaves out a turn or a tool call.",
+    "text_dropped": "The template leaves out text, a tool or a call.",
     "missing_bos": "It does not start with the BOS token.",
     "doubled_bos": "It starts with two BOS tokens.",
     "missing_eos": "No EOS token follows its last answer, so a model would not learn to stop.",
@@ -96,7 +96,8 @@ class Ruler:
             except RefusalError as refusal:
                 found.note("refused", more=str(refusal)[:200])
                 return []
-            found.note("text_dropped", not all(own in text for own in _sought(chat)))
+            sought = [*_sought(chat), *(str(own.get("name", "")) for own in row.tools)]
+            found.note("text_dropped", not all(own in text for own in sought))
             sides.append(Rendered(chat, tools, text, prompts))
         return sides
 
@@ -192,7 +193,9 @@ def _texts(turn: Turn) -> list[str]:
 def _sought(chat: list[Turn]) -> Iterator[str]:
     """A tool's result may rightly be escaped."""
     for turn in chat:
-        if turn["role"] != "tool" and type(turn["content"]) is str:
-            yield turn["content"].strip()[-SOUGHT_CHARACTERS:].rpartition("</think>")[2].strip()
+        texts = [turn["content"], turn.get("reasoning_content") if turn is chat[-1] else None]
+        for text in (own for own in texts if type(own) is str and turn["role"] != "tool"):
+            said = text.rpartition("</think>")[2].strip()
+            yield from (said[:SOUGHT_CHARACTERS], said[-SOUGHT_CHARACTERS:])
         for call in turn.get("tool_calls", ()):
             yield call["function"]["name"]

@@ -144,6 +144,8 @@ class Writer:
         for form in forms:
             spoken |= {*form.chat_keys, *chats.COLUMNS * form.is_stored_chat}
         typed = (own for own in self.shards.schema if own.type != pa.string())
+        # `datasets` has no maps, so they become objects.
+        typed = (own for own in typed if "map<" not in str(own.type))
         return {own.name: own.type for own in typed if own.name not in spoken}
 
     def _sample(self, records: list[Row], forms: list[Form]) -> list[Row]:

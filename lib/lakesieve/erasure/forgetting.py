@@ -74,14 +74,10 @@ def _require_known(lake: Lake, request: Request) -> None:
         if not open_names:
             return
     for flag, name in open_names:
-        advice = "; a redacted value is found only if the run had --group" * (flag == "group")
-        # An audit stores no rows, so it cannot tell which groups it saw.
-        if flag == "id" or not any(_is_outside_audit(lake, own) for own in lake.summaries()):
+        advice = "; it takes a top-level column, with the value as it is stored" * (flag == "group")
+        # An audit stores no rows, so a lake of audits cannot tell which groups it saw.
+        if flag == "id" or not all(own.get("audit") for own in lake.summaries()):
             raise InputError(f"{lake.path} has no row with --{flag} {name}{advice}")
-
-
-def _is_outside_audit(lake: Lake, run: runs.Summary) -> bool:
-    return bool(run.get("audit")) and planning.reads_elsewhere(lake, run)
 
 
 def _described(lake: Lake, plan: Plan) -> dict[str, Any]:
@@ -104,7 +100,8 @@ def _bury(plan: Plan, request: Request, run: publish.Run) -> None:
     """First of all, so that the rows stay out even if the rest is cut off."""
     rows, hashes = plan.edits.rows, {own for each in request.sources.values() for own in each}
     found: list[tuple[str, str | None, Any]] = [
-        (tombstones.ID, None, rows.records),
+        (tombstones.ID, None, rows.lasting_ids),
+        (tombstones.ROW, None, rows.other_rows),
         (tombstones.TEXT, None, rows.texts),
         (tombstones.SOURCE, None, marks(tombstones.SOURCE, sorted(hashes))),
         *((tombstones.EXPORT, own["path"], [None]) for own in plan.exports),

@@ -24,7 +24,16 @@ from lakesieve.records.options import Reading
 
 ERASED = "(erased)"
 # The details of these checks hold no value from a row, and later runs read them.
-UNQUOTING = ("contract", "decisions", "export", "leakage", "split", "template")
+UNQUOTING = (
+    "contract",
+    "decisions",
+    "embedding_drift",
+    "embeddings",
+    "export",
+    "leakage",
+    "split",
+    "template",
+)
 QUOTING_PARTS = ("details", "charts", "grids")
 # The report and the exporter look these up, even if someone is called that.
 STRUCTURE = {
@@ -112,7 +121,9 @@ class Mentions:
         if is_blind:
             bare = {key: own for key, own in check.items() if key not in QUOTING_PARTS}
             return bare | {"message": check["message"] and ERASED}
-        quoted = {key: self._scrubbed(check[key]) for key in QUOTING_PARTS if key in check}
+        # Its clusters are named by terms.
+        own = Mentions(self.values | self.terms, self.terms) if name == "coverage" else self
+        quoted = {key: own._scrubbed(check[key]) for key in QUOTING_PARTS if key in check}
         terms = {*strings_in(check.get("details"))} - {*strings_in(quoted.get("details"))}
         short = (repr(own) for own in terms if not _is_sought(own))
         pattern = _any_of([*filter(_is_sought, self.values), *terms & self.terms, *short])

@@ -81,7 +81,7 @@ def _changed(file: File, edits: Edits) -> int:
     return count
 
 
-def reads_elsewhere(lake: Lake, run: Summary) -> bool:
+def _reads_elsewhere(lake: Lake, run: Summary) -> bool:
     own = {str(lake.table(table)) for table in ROW_TABLES}
     return any(source["path"] not in own for source in run["inputs"])
 
@@ -89,7 +89,7 @@ def reads_elsewhere(lake: Lake, run: Summary) -> bool:
 def _is_blind(lake: Lake, run: Summary, request: Request, rows: Selection) -> bool:
     """An audit or a failed run quotes rows that the lake may not hold."""
     paths = {own["path"] or DATAFRAME for own in run["inputs"]}
-    if run["published"] or not reads_elsewhere(lake, run):
+    if run["published"] or not _reads_elsewhere(lake, run):
         return False
     named = (record_marks(pa.array(spellings, pa.string())) for spellings in request.ids)
     is_unknown = any(not np.isin(own, rows.stored_records).any() for own in named)

@@ -71,6 +71,6 @@ def _sources(given: str, runs: Sequence[Summary]) -> dict[str, set[str]]:
         raise InputError(f"{given} could be {ending[0]} or {ending[1]}: give the whole path")
     if not (found or ending):
         raise InputError(
-            f"no run has read {given}; among the sources are {', '.join([*known][:3])}"
+            f"no run has read {given}; this lake's sources include {next(iter(known), 'none')}"
         )
     return {path: known[path] - {""} for path in found or ending}

@@ -57,5 +57,5 @@ def write(lake: Lake, change: Change) -> None:
         defaults = Settings()
         checks = [getattr(defaults, name) for name in run["checks"]]
         report = page.report(run, checks, [], change.earlier, str(lake.path))
-        places.write_whole(folder / page.REPORT, report.encode(errors="replace"))
+        places.write_whole(folder / page.REPORT, report)
     places.write_whole(folder / SUMMARY, publish.spelt(run))

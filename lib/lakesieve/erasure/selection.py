@@ -1,5 +1,6 @@
 """Which stored rows go: those that were asked for, and the copies that are not published."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from lakesieve.erasure import table_files
 from lakesieve.erasure.request import Request
 from lakesieve.erasure.table_files import File
 from lakesieve.kernels.buffers import as_numpy
+from lakesieve.kernels.digests import row_digests
 from lakesieve.kernels.jit import Array
 from lakesieve.kernels.patterns import matching
 from lakesieve.lake import stored, tombstones
@@ -24,10 +26,12 @@ from lakesieve.records.content import content_of
 from lakesieve.records.options import Reading
 
 ROW = np.dtype(
-    [(n, np.int64) for n in ("id", "record", "text")] + [("asked", bool), ("live", bool)]
+    [(n, np.int64) for n in ("id", "record", "text", "row", "origin")]
+    + [(name, bool) for name in ("asked", "live", "is_hash")]
 )
 COPIES = "\"check\" = 'duplicates' AND action = 'drop' AND related_id IS NOT NULL"
 LEAST_SOUGHT = 4
+HASH = r"^[0-9a-f]{32}(?:$|[-~])"
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,9 @@ class Selection:
     ids: Array
     records: Array
     texts: Array
+    # For tombstones: the records whose ids are hashes or were asked for, and the other rows.
+    lasting_ids: Array
+    other_rows: Array
     shared_ids: Array
     stored_records: Array
     # The ids of published rows that stay, though an erased row repeats them.
@@ -64,6 +71,8 @@ def selected(lake: Lake, files: list[File], request: Request) -> Selection:
     wanted = Tombstones(hashes, own.group_columns + (earlier.group_columns if earlier else ()))
     per_file = table_files.each(partial(_rows, request, wanted), files)
     rows = np.concatenate([np.empty(0, ROW), *per_file])
+    # A reviewer may have changed what an older version of the row is found by.
+    rows["asked"] = np.isin(rows["origin"], rows["origin"][rows["asked"]])
     asked, stays = rows[rows["asked"]], rows[rows["live"] & ~rows["asked"]]
     copies, keepers = _copies(lake, asked["id"])
     is_copy = np.isin(rows["id"], np.setdiff1d(copies, stays["id"]))
@@ -74,6 +83,7 @@ def selected(lake: Lake, files: list[File], request: Request) -> Selection:
     named = record_marks(pa.array([own for pair in request.ids for own in pair], pa.string()))
     is_repeated = np.isin(stays["text"], np.setdiff1d(gone["text"], 0))
     is_repeated |= np.isin(stays["id"], keepers)
+    lasting = np.union1d(gone["record"][gone["is_hash"]], named)
     masks = np.split(goes, np.cumsum([len(own) for own in per_file]))
     count = len(np.unique(asked["id"]))
     return Selection(
@@ -81,6 +91,8 @@ def selected(lake: Lake, files: list[File], request: Request) -> Selection:
         np.setdiff1d(gone["id"], stays["id"]),
         np.setdiff1d(np.union1d(gone["record"], named), np.append(stays["record"], 0)),
         texts,
+        np.setdiff1d(lasting, np.append(stays["record"], 0)),
+        np.setdiff1d(gone["row"][~gone["is_hash"]], stays["row"]),
         np.intersect1d(gone["id"], stays["id"]),
         np.unique(rows["record"]),
         stays["id"][is_repeated],
@@ -107,10 +119,20 @@ def _rows(request: Request, wanted: Tombstones, file: File) -> Array:
     for batch in file.batches():
         rows, read = np.zeros(len(batch), ROW), stored.as_read(batch)
         rows["id"], rows["record"] = marks(ID, batch["_id"]), record_marks(batch["_id"])
-        rows["text"] = tombstones.text_marks(content_of(read, Reading.model_construct()))
+        content = content_of(read, Reading.model_construct())
+        rows["text"], rows["row"] = (
+            tombstones.text_marks(content),
+            tombstones.row_marks(batch["_id"], read, content),
+        )
+        rows["origin"], rows["is_hash"] = (
+            row_digests(batch.select(["_id", "_source"]))[:, 0],
+            matching(batch["_id"], HASH),
+        )
         names = pc.replace_substring_regex(batch["_source"], r"(?::\d+|@v\d+)$", "")
         rows["asked"] = as_numpy(pc.is_in(names, pa.array([*request.sources], pa.string())))
-        rows["asked"] |= wanted.hold(rows["record"]) | wanted.hold_groups(read)
+        rows["asked"] |= (
+            wanted.hold(rows["record"]) | wanted.hold(rows["row"]) | wanted.hold_groups(read)
+        )
         rows["asked"] |= _mentions(batch, request) if file.table != DATA else False
         rows["live"] = file.is_live and file.table == DATA
         found.append(rows)
@@ -119,11 +141,21 @@ def _rows(request: Request, wanted: Tombstones, file: File) -> Array:
 
 def _mentions(removed: pa.RecordBatch, request: Request) -> Array:
     """An unreadable record has no columns, only its text."""
-    values = {*request.group_values, *(own for own, _ in request.ids)}
-    if not (long := [own for own in values if len(own) >= LEAST_SOUGHT or not own.isascii()]):
-        return np.zeros(len(removed), bool)
-    spelt = "|".join(re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", own) for own in long)
-    return matching(removed["_raw"], rf"""(?:^|[\s"',;:|])(?:{spelt})(?:$|[\s"',;}}|])""")
+    named = [("", own) for own, _ in request.ids] + [own[:2] for own in request.groups]
+    cells = []
+    for name, value in named:
+        spelt = "|".join(map(_literal, {value, json.dumps(value)[1:-1]}))
+        # A short value counts only under its own key.
+        is_short = value.isascii() and len(value) < LEAST_SOUGHT
+        lead = rf"(?i:{_literal(name)})[\"']?\s*:\s*\[?" if is_short else r"(?:^|[:,;|\t\[])"
+        cells += [rf"""{lead}\s*["']?(?:{spelt})["']?\s*(?:$|[,;|\t\]}}])"""] * bool(
+            name or not is_short
+        )
+    return matching(removed["_raw"], "|".join(cells)) if cells else np.zeros(len(removed), bool)
+
+
+def _literal(text: str) -> str:
+    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", text)
 
 
 def _copies(lake: Lake, asked: Array) -> tuple[Array, Array]:

@@ -69,6 +69,11 @@ class Options(TypedDict, total=False):
     scale: Sequence[str] | None
     window: Literal["hour", "day", "week", "month", "year"] | None
     load: int | None
+    semantic: bool | None
+    encoder: Folder | None
+    vectors: str | None
+    names: Folder | None
+    image: str | None
     tokenizer: Folder | None
     chat_template: Folder | None
     max_length: int | None
@@ -113,6 +118,14 @@ class Options(TypedDict, total=False):
     labels: Mapping[str, Any]
     agreement: Mapping[str, Any]
     template: Mapping[str, Any]
+    embeddings: Mapping[str, Any]
+    paraphrases: Mapping[str, Any]
+    relevance: Mapping[str, Any]
+    coverage: Mapping[str, Any]
+    perplexity: Mapping[str, Any]
+    scores: Mapping[str, Any]
+    images: Mapping[str, Any]
+    embedding_drift: Mapping[str, Any]
     mix: Mapping[str, Any]
     export: Mapping[str, Any]
 

@@ -29,9 +29,15 @@ def curate(config: Config, options: Given) -> Job:
 
 def dedup(config: Config, options: Given) -> Job:
     own, frames = _settings(config, options, keeps_blanks=True)
-    return Job(
-        "dedup", [own.decisions, own.validity, own.duplicates, own.drift], own, frames=frames
-    )
+    checks = [
+        own.decisions,
+        own.validity,
+        own.embeddings,
+        own.duplicates,
+        own.paraphrases,
+        own.drift,
+    ]
+    return Job("dedup", checks, own, frames=frames)
 
 
 def split(config: Config, options: Given) -> Job:
@@ -43,8 +49,8 @@ def leakage(config: Config, options: Given) -> Job:
     own, frames = _settings(config, options, keeps_blanks=True)
     if not own.leakage.is_on():
         raise InputError("give --against REF, or --time COL and --cutoff TIME")
-    checks = [own.html, own.redact, own.clean, own.validity, own.leakage]
-    return Job("leakage", checks, own, audit=True, frames=frames)
+    checks = [own.html, own.redact, own.clean, own.validity, own.embeddings, own.leakage]
+    return Job("leakage", checks, own, audit=True, frames=frames, rereads=own.leakage.semantic)
 
 
 def drift(config: Config, options: Given, out: str | os.PathLike[str] | None) -> Job:
@@ -54,6 +60,7 @@ def drift(config: Config, options: Given, out: str | os.PathLike[str] | None) ->
     # A baseline may be a lake, its `data` or one of its runs.
     base = place_of(baseline).resolve()
     checks = [*_redacting_as(own, out, base, *base.parents[:2]), own.validity, own.drift]
+    checks += [own.embeddings, own.embedding_drift]
     return Job(
         "drift", checks, own, audit=True, frames=frames, as_is=True, is_summary=True, rereads=True
     )
@@ -68,6 +75,7 @@ def labels(config: Config, options: Given) -> Job:
         own.redact,
         own.clean,
         own.validity,
+        own.embeddings,
         own.duplicates,
         own.labels,
         own.balance,
@@ -119,7 +127,8 @@ def mix(config: Config, options: Given, sources: Sequence[Source], out: Any) -> 
         own = own.model_copy(update={"mix": own.mix.model_copy(update=column)})
     if behind.redacting:
         own = own.model_copy(update={"redact": redaction_of(behind.redacting, own.redact)})
-    checks = [own.decisions, own.validity, own.template, own.duplicates, own.mix, own.lengths]
+    checks = [own.decisions, own.validity, own.template, own.embeddings, own.duplicates]
+    checks += [own.paraphrases, own.mix, own.lengths]
     return Job(
         "mix", [*[own.redact] * bool(behind.redacting), *checks, own.drift], own, frames=frames
     )
@@ -140,6 +149,7 @@ def gate(config: Config, options: Given, target: Target | None = None) -> Job:
     measured = own.contract.measured_checks() - {"decisions", "drift", "html", "redact", "clean"}
     measured |= {"leakage"} if own.leakage.is_on() else set()
     measured |= {"signals"} if measured & {"limits", "outliers", "retention"} else set()
+    measured |= {"embeddings"} if measured and own.embeddings.is_on() else set()
     own = own if "validity" in measured else _keeping_blanks(own)
     checks = [
         c

@@ -31,6 +31,10 @@ def export(job: Job, sources: Sequence[Source], out: Out, run: Run) -> Result:
     for own in (place_of(own["path"]) for own in inputs if own["path"]):
         if to.path in own.parents:
             raise InputError(f"{own} is inside {to.path}: give --to another folder")
+    if lakes and out and place_of(out).resolve() != lakes[0].path:
+        log.warning(
+            "note: this export is recorded in %s, so `forget` on the lake will not list it", out
+        )
     job = _settled(job, to, lineage.traced(inputs), bool(lakes))
     names = [own["path"] or "" for own in inputs]
     with to.reserved():

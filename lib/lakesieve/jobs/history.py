@@ -68,6 +68,8 @@ class History:
         summing = (
             check.name for check in self.job.checks if check.sums_all_rows and check.stages()
         )
+        if any(check.needs_held_rows and check.stages() for check in self.job.checks):
+            return False
         return all(ran(name, self.workspace.earlier_checks) for name in summing)
 
     @property

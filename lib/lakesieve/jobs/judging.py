@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from lakesieve.engine.parts import Batches, gathered
 from lakesieve.jobs.job import Job
 from lakesieve.jobs.reading import Intake
-from lakesieve.lake.tables import FINDINGS
+from lakesieve.lake.tables import ANSWERS, FINDINGS
 from lakesieve.stages.checks import Evidence, Outcome
 from lakesieve.stages.kinds import (
     KEPT_IDS,
@@ -74,7 +74,6 @@ def judge(job: Job, rows: DataFrame, intake: Intake) -> Judged:
             job.as_is,
             workspace.earlier_checks.get(name, {}),
             {},
-            facts=workspace.facts.get(name),
         )
         for name in steps
     }
@@ -104,6 +103,10 @@ def judge(job: Job, rows: DataFrame, intake: Intake) -> Judged:
             "action", F.when(reports, "review").otherwise(F.col("action"))
         )
     judged.tables[FINDINGS.name] = findings
+    if answers := workspace.answers.new:
+        judged.tables[ANSWERS.name] = reduce(DataFrame.union, map(workspace.engine.read, answers))
+    for name, facts in workspace.facts.items():
+        evidence[name].facts = facts
     return judged
 
 

@@ -9,6 +9,7 @@ from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
+from lakesieve.delivery.manifest import LEFT_OUT, MANIFEST, is_export
 from lakesieve.engine import catalog, delta_log
 from lakesieve.errors import InputError
 from lakesieve.lake.folder import is_lake
@@ -99,6 +100,7 @@ def _matched(paths: list[Place], out: Place) -> Iterator[Location]:
 def _contents(path: Place, out: Place) -> Iterator[Location]:
     if not path.is_dir():
         is_data = format_of(path) and not ABOUT_DATA.fullmatch(path.name)
+        is_data = is_data and not (path.name in (MANIFEST, LEFT_OUT) and is_export(path.parent))
         yield _absolute(path) if is_data else Ignored(_absolute(path))
     elif _is_table(path):
         yield _table(path)
@@ -107,7 +109,7 @@ def _contents(path: Place, out: Place) -> Iterator[Location]:
             # Hidden files and Spark's markers are not data, and neither is a job's own output.
             if child.name.startswith(".") or child.name in ("_SUCCESS", "_temporary", "__MACOSX"):
                 continue
-            if is_lake(child):
+            if is_lake(child) or is_export(child):
                 yield from [] if child.resolve() == out else [Ignored(_absolute(child))]
             else:
                 yield from _contents(child, out)
@@ -123,7 +125,9 @@ def _table(path: Place, version: int | None = None) -> DeltaPath:
         raise InputError(f"{path} has no published rows")
     loaded = delta_log.load(table, version)
     if lost := delta_log.lost_file(table, loaded):
-        raise InputError(f"{path}: version {loaded.version()} needs {lost}, which is gone")
+        raise InputError(
+            f"{path}: version {loaded.version()} needs {lost}, which was erased or vacuumed"
+        )
     return DeltaPath(table, loaded.version())
 
 

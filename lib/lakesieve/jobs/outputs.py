@@ -10,6 +10,7 @@ from lakesieve.engine.parts import Written
 from lakesieve.jobs.judging import Judged
 from lakesieve.lake.publish import Run
 from lakesieve.lake.tables import (
+    ANSWERS,
     BY_RUN,
     METRICS,
     SIGNAL_COLUMNS,
@@ -28,8 +29,10 @@ def write_tables(judged: Judged, run: Run, workspace: Workspace) -> dict[str, Wr
     for table in BY_RUN:
         if table.name in frames:
             own = frames[table.name].withColumn("run_id", F.lit(run.id)).select(*table.schema.names)
-            # Hashes do not compress.
-            written[table.name] = workspace.engine.write(own, workspace.folder(), table != SKETCHES)
+            # Hashes and vectors do not compress.
+            written[table.name] = workspace.engine.write(
+                own, workspace.folder(), table not in (SKETCHES, ANSWERS)
+            )
     return written
 
 

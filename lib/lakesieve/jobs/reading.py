@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from lakesieve.engine import parts
 from lakesieve.engine.parts import Batches, gathered
 from lakesieve.errors import InputError
+from lakesieve.jobs import scanning
 from lakesieve.jobs.inputs import FileInput, Inputs, TableInput, survey
 from lakesieve.jobs.row_pass import Origin, Report, RowPass
 from lakesieve.records.chunks import TableForm
@@ -85,7 +86,9 @@ class Intake:
 def read_rows(inputs: Inputs, row_pass: RowPass, workspace: Workspace) -> Intake:
     survey(inputs, workspace.workers)
     while True:
-        intake = Intake(row_pass, workspace, workspace.folder(), [])
+        intake = Intake(
+            scanning.prepared(row_pass, inputs, workspace), workspace, workspace.folder(), []
+        )
         for name in ("shards", "keys"):
             (intake.folder / name).mkdir(parents=True)
         workspace.sources = []

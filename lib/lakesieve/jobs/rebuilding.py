@@ -7,7 +7,7 @@ from typing import Any
 
 from lakesieve.delivery import describing, manifest
 from lakesieve.delivery.destination import Destination
-from lakesieve.delivery.manifest import MANIFEST, Manifest
+from lakesieve.delivery.manifest import CARD, MANIFEST, Manifest
 from lakesieve.engine import catalog, delta_log
 from lakesieve.errors import InputError
 from lakesieve.jobs import definitions, exporting
@@ -84,6 +84,6 @@ def _require_same(held: Manifest, summary: dict[str, Any], folder: Place) -> Non
 def _complete(whole: Place, folder: Place, held: Manifest, summary: dict[str, Any]) -> None:
     """The manifest stays what it was, and so does a card that someone has filled in."""
     exporting.describe(whole, held, summary)
-    for name in [*(own["path"] for own in held["files"]), MANIFEST]:
+    for name in (CARD, MANIFEST):
         if (folder / name).is_file():
             places.write_whole(whole / name, (folder / name).read_bytes())

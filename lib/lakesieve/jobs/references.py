@@ -48,7 +48,13 @@ class References:
         try:
             inputs, options = self._opened(reference)
             (scratch := self.workspace.folder()).mkdir()
-            own = Workspace(self.workspace.workers, scratch, options, lambda _: None)
+            own = Workspace(
+                self.workspace.workers,
+                scratch,
+                options,
+                lambda _: None,
+                answers=self.workspace.answers,
+            )
             stages = named_stages(self.job.checks)
             editing = [(n, s) for n, s in stages if isinstance(s, RowStage) and s.edits]
             row_pass = RowPass(inputs.schema_plan(), options, [*editing, ("", stage)])

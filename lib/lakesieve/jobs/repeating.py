@@ -22,7 +22,9 @@ from lakesieve.lake.tables import DECISIONS
 
 JOBS = {"curate": definitions.curate, "dedup": definitions.dedup, "gate": definitions.gate}
 PATHS = [("contract", "path"), ("safety", "words_file"), ("drift", "baseline")]
-PATHS += [("template", "tokenizer"), ("template", "file")]
+PATHS += [("template", "tokenizer"), ("template", "file"), ("embeddings", "model")]
+PATHS += [("embedding_drift", "baseline"), ("perplexity", "model")]
+PATHS += [("images", key) for key in ("folder", "clip", "captioner")]
 
 
 def pending(lake: Lake) -> int:

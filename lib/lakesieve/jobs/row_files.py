@@ -28,7 +28,7 @@ from lakesieve.storage.places import Place
 class Columns:
     """How the columns that were read become those of `data`."""
 
-    # The n-th of these is `_added_n` among the keys.
+    # Each is `_added_NAME` among the keys.
     added: Mapping[str, pa.DataType]
     # For columns that were read as text, and that a contract gives a type.
     types: Mapping[str, pa.DataType]
@@ -58,7 +58,7 @@ def write_rows(
     quarantine = _Output.of(
         workspace, [*QUARANTINE.schema, *map(pa.Field.with_name, source, names)]
     )
-    values = [f"_added_{at}" for at in range(len(columns.added))]
+    values = [f"_added_{name}" for name in columns.added]
     own = rows.where(~F.col("_published")).select("_row", "_id", "_reason", "_check", *values)
     writer = _Writer(workspace.shards, columns, run.id, data, quarantine)
     files = workspace.run_groups(*workspace.by_shard(own), writer.write)
@@ -110,7 +110,7 @@ class _Writer:
 
     def _kept(self, keys: pa.RecordBatch, rows: pa.RecordBatch) -> pa.RecordBatch:
         found = dict(zip(rows.schema.names, rows.columns, strict=True)) | {"_id": keys["_id"]}
-        found |= {name: keys[f"_added_{at}"] for at, name in enumerate(self.columns.added)}
+        found |= {name: keys[f"_added_{name}"] for name in self.columns.added}
         found |= {name: _typed(rows[name], kind, name) for name, kind in self.columns.types.items()}
         names = self.data.schema.names if self.columns.names is None else self.columns.names
         return pa.record_batch([found[name] for name in names], schema=self.data.schema)

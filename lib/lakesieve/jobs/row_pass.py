@@ -35,7 +35,6 @@ from lakesieve.stages.kinds import (
     NamedStage,
     RowStage,
     Scrubber,
-    Sketching,
     TableStage,
     scrubber_of,
 )
@@ -86,7 +85,7 @@ class _Part(NamedTuple):
     batch: pa.RecordBatch
     numbers: Array
     keys: dict[str, Any]
-    # By their texts or groups.
+    # By their content or groups.
     are_forgotten: Array | bool = False
 
 
@@ -166,7 +165,7 @@ class RowPass:
         keys = rows.notes | {"_id": self._ids(chunk, rows, origin, report)}
         for _, stage in self.stages:
             if isinstance(stage, TableStage) and (
-                isinstance(stage, Sketching) or not origin.published
+                stage.describes_published or not origin.published
             ):
                 keys |= stage.describe(rows)
         # Only where a stage has asked for them.
@@ -182,9 +181,9 @@ class RowPass:
         if own := self.tombstones:
             # Redaction may have changed a group's name.
             groups = own.hold_groups(chunk.batch) | own.hold_groups(rows.batch)
-            part = part._replace(
-                are_forgotten=groups | own.hold(tombstones.text_marks(rows.content))
-            )
+            texts = own.hold(tombstones.text_marks(rows.content))
+            same = own.hold(tombstones.row_marks(keys["_id"], rows.batch, rows.content))
+            part = part._replace(are_forgotten=groups | texts | same)
         return part
 
     def _ids(self, chunk: Chunk, rows: Rows, origin: Origin, report: Report) -> pa.Array:

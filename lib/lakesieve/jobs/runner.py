@@ -28,7 +28,7 @@ from lakesieve.jobs.row_pass import RowPass
 from lakesieve.jobs.scores import scores
 from lakesieve.lake import publish
 from lakesieve.lake.folder import Lake
-from lakesieve.lake.tables import DATA, FINDINGS, SKETCHES, TABLES
+from lakesieve.lake.tables import ANSWERS, DATA, FINDINGS, SKETCHES, TABLES
 from lakesieve.lake.tombstones import Tombstones
 from lakesieve.memory import rarely_collecting
 from lakesieve.records import columns
@@ -36,7 +36,7 @@ from lakesieve.report import page
 from lakesieve.report.examples import Example
 from lakesieve.stages.checks import named_stages
 from lakesieve.stages.kinds import FitStage
-from lakesieve.stages.workspace import Workspace
+from lakesieve.stages.workspace import Answers, Workspace
 from lakesieve.storage.places import Place
 
 
@@ -79,6 +79,7 @@ def _workspace(job: Job, run: publish.Run, announce: Callable[[str], None]) -> W
         run.scratch,
         job.options,
         announce,
+        answers=Answers(run.lake.table(ANSWERS)),
         lake=run.lake.path,
         job=job.name,
         revises=job.revises,
@@ -96,7 +97,7 @@ def _run(
     inputs = revision.inputs_of(lake, workspace) if job.revises else inputs
     history, references = History(job, lake, workspace), References(job, lake, workspace)
     intake = _read(job, inputs, history, references)
-    written, judged, shown = _execute(job, inputs, intake, history, run)
+    written, judged, shown, files = _execute(job, inputs, intake, history, run)
 
     commit = _data_commit(job, run, history, judged["checks"])
     data = {"sources": held_sources, "serial": commit.serial, "sketches": history.described(1)}
@@ -109,7 +110,7 @@ def _run(
     }
     whole = summary.whole(job, run, judged, started)
     earlier = page.earlier(lake.summaries(), job.name)
-    files = {page.REPORT: page.report(whole, job.checks, shown, earlier, str(lake.path))}
+    files[page.REPORT] = page.report(whole, job.checks, shown, earlier, str(lake.path))
 
     workspace.announce("publishing")
     publish.publish(run, written, whole, files, commit, [SKETCHES] * (not history.is_sketched))
@@ -164,7 +165,7 @@ def _read(job: Job, inputs: Inputs, history: History, references: References) ->
 
 def _execute(
     job: Job, inputs: Inputs, intake: Intake, history: History, run: publish.Run
-) -> tuple[dict[str, Written], dict[str, Any], list[Example]]:
+) -> tuple[dict[str, Written], dict[str, Any], list[Example], dict[str, bytes]]:
     workspace, appends = intake.workspace, history.table is not None
     stored = schemas.columns_of(job, inputs, intake, history)
     if appends:
@@ -207,7 +208,8 @@ def _execute(
         "findings": summary.findings(judged.evidence),
         "checks": summary.checks(outcomes),
     }
-    return written, described, shown
+    files = {name: own for outcome in outcomes.values() for name, own in outcome.files.items()}
+    return written, described, shown, files
 
 
 def _versions(lake: Lake, data: Place) -> dict[str, tuple[Place, int]]:

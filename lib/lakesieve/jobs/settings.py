@@ -13,23 +13,31 @@ from lakesieve.checks.agreement import Agreement
 from lakesieve.checks.balance import Balance
 from lakesieve.checks.clean import Clean
 from lakesieve.checks.contract import Contract
+from lakesieve.checks.coverage import Coverage
 from lakesieve.checks.decisions import Decisions
 from lakesieve.checks.doubts import Doubts
 from lakesieve.checks.drift import Drift
 from lakesieve.checks.duplicates import Duplicates
+from lakesieve.checks.embedding_drift import EmbeddingDrift
+from lakesieve.checks.embeddings import Embeddings
 from lakesieve.checks.export import Export
 from lakesieve.checks.formats import Formats
 from lakesieve.checks.html import Html
+from lakesieve.checks.images import Images
 from lakesieve.checks.labels import Labels
 from lakesieve.checks.leakage import Leakage
 from lakesieve.checks.lengths import Lengths
 from lakesieve.checks.limits import STRICT_PROSE, Limits
 from lakesieve.checks.mix import Mix
 from lakesieve.checks.outliers import Outliers
+from lakesieve.checks.paraphrases import Paraphrases
+from lakesieve.checks.perplexity import Perplexity
 from lakesieve.checks.quality import Quality
 from lakesieve.checks.redact import Redact
+from lakesieve.checks.relevance import Relevance
 from lakesieve.checks.retention import Retention
 from lakesieve.checks.safety import Safety
+from lakesieve.checks.scores import Scores
 from lakesieve.checks.signals import Signals
 from lakesieve.checks.split import Split
 from lakesieve.checks.template import Template
@@ -60,6 +68,10 @@ SHORT = {
     "seed": ["split.seed", "mix.seed", "export.seed"],
     **{name: [f"template.{name}"] for name in ("tokenizer", "max_length")},
     "chat_template": ["template.file"],
+    "encoder": ["embeddings.model"],
+    "vectors": ["embeddings.column"],
+    "names": ["redact.names"],
+    "image": ["images.column"],
     "share": ["mix.shares"],
     **{name: [f"mix.{name}"] for name in ("by", "size", "repeat", "rebalance", "reward")},
     **{name: [f"mix.{name}"] for name in ("weighting", "alpha", "rounds", "top", "resample")},
@@ -69,6 +81,12 @@ SHORT = {
         for name in ("to", "layout", "format", "shard_mb", "split_by", "shuffle", "title")
     },
 }
+# The settings that `semantic` stands for.
+BY_MEANING = {
+    **dict.fromkeys(["paraphrases", "relevance", "coverage", "embedding_drift"], "enabled"),
+    **dict.fromkeys(["leakage", "labels"], "semantic"),
+}
+SECTIONS = (*BY_MEANING, "embeddings", "images", "drift")
 
 
 class Settings(Reading):
@@ -94,6 +112,7 @@ class Settings(Reading):
     preset: Literal["strict-prose"] | None = Field(
         None, description="`strict-prose` fills in the customary `limits` for web prose."
     )
+    semantic: bool = Field(False, description="Turn on the checks that go by embeddings.")
     html: Html = Field(default_factory=Html)
     redact: Redact = Field(default_factory=Redact)
     clean: Clean = Field(default_factory=Clean)
@@ -105,8 +124,15 @@ class Settings(Reading):
     limits: Limits = Field(default_factory=Limits)
     doubts: Doubts = Field(default_factory=Doubts)
     template: Template = Field(default_factory=Template)
+    embeddings: Embeddings = Field(default_factory=Embeddings)
+    images: Images = Field(default_factory=Images)
     leakage: Leakage = Field(default_factory=Leakage)
     duplicates: Duplicates = Field(default_factory=Duplicates)
+    relevance: Relevance = Field(default_factory=Relevance)
+    paraphrases: Paraphrases = Field(default_factory=Paraphrases)
+    scores: Scores = Field(default_factory=Scores)
+    perplexity: Perplexity = Field(default_factory=Perplexity)
+    coverage: Coverage = Field(default_factory=Coverage)
     outliers: Outliers = Field(default_factory=Outliers)
     formats: Formats = Field(default_factory=Formats)
     labels: Labels = Field(default_factory=Labels)
@@ -114,6 +140,7 @@ class Settings(Reading):
     balance: Balance = Field(default_factory=Balance)
     retention: Retention = Field(default_factory=Retention)
     drift: Drift = Field(default_factory=Drift)
+    embedding_drift: EmbeddingDrift = Field(default_factory=EmbeddingDrift)
     contract: Contract = Field(default_factory=Contract)
     split: Split = Field(default_factory=Split)
     agreement: Agreement = Field(default_factory=Agreement)
@@ -139,6 +166,22 @@ class Settings(Reading):
             return given | {"labels": own | {"enabled": own.get("enabled") is not False}}
         return given
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_meaning(cls, given: Any) -> Any:
+        """`semantic` turns on what is not turned off by name. Vectors follow the checks."""
+        if not isinstance(given, dict) or not all(
+            isinstance(given.get(n, {}), dict) for n in SECTIONS
+        ):
+            return given
+        own = {name: dict(given.get(name, {})) for name in SECTIONS}
+        for name, switch in BY_MEANING.items() if given.get("semantic") else ():
+            own[name].setdefault(switch, True)
+        needed = any(own[name].get(switch) for name, switch in BY_MEANING.items())
+        own["embeddings"]["enabled"] = bool(needed or own["images"].get("captioner"))
+        own["embedding_drift"].setdefault("baseline", own["drift"].get("baseline"))
+        return given | own
+
     def checks(self) -> list[Check]:
         """Those of `curate`, in the order in which they run. Redacting comes before cleaning, whose
         diffs quote the text."""
@@ -154,6 +197,8 @@ class Settings(Reading):
             raise ValueError("give --append or --replace, not both")
         if self.remote and self.engine == "embedded":
             raise ValueError("--remote runs on Spark, not on the embedded engine")
+        if self.images.captioner and self.embeddings.column:
+            raise ValueError("captions are compared by an encoder, not by a column of vectors")
         if self.limits.is_on() and not self.signals.enabled:
             raise ValueError("limits need signals to be enabled")
         return self
@@ -171,6 +216,8 @@ def load(config: Config, flags: Mapping[str, Any]) -> Settings:
             values.pop(loses, None)
     if isinstance(values.get("contract"), str | os.PathLike):
         values["contract"] = {"path": values["contract"]}
+    if given.get("encoder") or given.get("vectors"):
+        values.setdefault("semantic", True)
     values |= {name: value for name, value in given.items() if name not in SHORT}
     for name in given.keys() & SHORT:
         for section, key in (place.split(".") for place in SHORT[name]):

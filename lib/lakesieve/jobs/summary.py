@@ -86,6 +86,7 @@ def checks(outcomes: Mapping[str, Outcome]) -> dict[str, dict[str, Any]]:
         name: {"status": own.status, "metrics": own.metrics, "message": own.message}
         | ({"details": own.details} if own.details else {})
         | ({"charts": own.charts} if own.charts else {})
+        | ({"maps": own.maps} if own.maps else {})
         | ({"grids": {n: grid._asdict() for n, grid in own.grids.items()}} if own.grids else {})
         for name, own in outcomes.items()
     }

@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 from lakesieve.engine.parts import Batches
 from lakesieve.kernels.buffers import as_numpy
 from lakesieve.kernels.jit import Array
+from lakesieve.kernels.vectors import as_matrix
 from lakesieve.labelling import classifier, noise, probabilities
 from lakesieve.labelling.classifier import Classifier
 from lakesieve.labelling.noise import Noise
@@ -50,13 +51,15 @@ def suspects(
     column: str | None,
     workspace: Workspace,
 ) -> Suspects:
-    """`sizes` are the rows of each class to look at, in order. `column` has probabilities."""
+    """`sizes` are the rows of each class to look at, in order. `column` has probabilities.
+    The rows may have a `vector`."""
     shares = _sampled_shares(np.array([*sizes.values()]), characters)
     classes = pa.table(
         {"_given": [*sizes], "class": range(len(sizes)), "bar": (shares * LOTS).astype(np.int64)}
     )
     own = workspace.frame_of(classes).join(
-        rows.select("_row", "_id", "_given", "_fold", "_published"), "_given"
+        rows.select("_row", "_id", "_given", "_fold", "_published", *{"vector"} & {*rows.columns}),
+        "_given",
     )
     scorer = _Scorer(workspace.shards, workspace.options, [*sizes], column)
     chosen = own.where(F.pmod(F.xxhash64("_id"), F.lit(LOTS)) < F.col("bar"))
@@ -66,7 +69,9 @@ def suspects(
     if column:
         scores = as_numpy(sample["seen"].flatten()).reshape(len(given), -1)
     else:
-        model, scores = classifier.trained(sample["seen"], _folds(sample), given, len(sizes))
+        model, scores = classifier.trained(
+            sample["seen"], _folds(sample), given, len(sizes), _vectors(sample)
+        )
         scorer = replace(scorer, model=store([model], workspace.scratch))
     scorer = replace(scorer, noise=(found := Noise.of(scores, given)))
     workspace.announce("scoring labels")
@@ -92,6 +97,10 @@ def _sampled_shares(sizes: Array, characters: int) -> Array:
     share = min(MOST_ROWS / sizes.sum(), MOST_CHARACTERS / max(characters, 1))
     shares: Array = np.minimum(np.maximum(share, LEAST_OF_CLASS / sizes), 1)
     return shares
+
+
+def _vectors(keys: pa.RecordBatch) -> Array | None:
+    return as_matrix(keys["vector"]) if "vector" in keys.schema.names else None
 
 
 def _folds(keys: pa.RecordBatch) -> Array:
@@ -120,7 +129,7 @@ class _Scorer:
         for own, rows in self.shards.fetch_gathered(keys):
             given, seen = as_numpy(own["class"]), self._seen(own, rows)
             if self.model:
-                scores = self.model.load(Classifier).scores(seen, _folds(own))
+                scores = self.model.load(Classifier).scores(seen, _folds(own), _vectors(own))
             else:
                 scores = as_numpy(seen.flatten()).reshape(len(own), -1)
             wrong, better = noise.doubts(self.noise.truths(scores, given), given)

@@ -71,12 +71,12 @@ def publish(
     run: Run,
     tables: dict[str, Written],
     summary: dict[str, Any],
-    files: Mapping[str, str],
+    files: Mapping[str, bytes],
     data: Commit,
     replaced: Collection[Table],
 ) -> None:
     for name, content in files.items():
-        (run.folder / name).write_bytes(content.encode(errors="replace"))
+        (run.folder / name).write_bytes(content)
     places.write_whole(run.folder / SUMMARY, spelt(summary))
     for table in BY_RUN:
         if table.name in tables:

@@ -121,6 +121,24 @@ DECISIONS = Table(
     ("_id",),
 )
 
+# What a model said of an input, under the id of one row that had it.
+ANSWERS = Table(
+    "answers",
+    pa.schema(
+        _text("run_id", "_id", "model")
+        | {"hash": pa.int64(), "vector": pa.list_(pa.float32()), "text": pa.string()}
+    ),
+    ("_id",),
+)
+COVERAGE = Table(
+    "coverage",
+    pa.schema(
+        _text("run_id", "_id")
+        | {"cluster": pa.int64()}
+        | _floats("centroid_distance", "cluster_distance")
+    ),
+    ("_id",),
+)
 # The rows that each export held.
 EXPORTS = Table("exports", pa.schema(_text("run_id", "_id")), ("_id",))
 # Written by `forget`. See `tombstones`.
@@ -142,6 +160,8 @@ BY_RUN = (
     SIGNALS,
     REFERENCE_ITEMS,
     *OF_VOTES,
+    ANSWERS,
+    COVERAGE,
     EXPORTS,
     SKETCHES,
     PROFILES,

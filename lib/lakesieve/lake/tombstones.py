@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lakesieve.kernels.buffers import as_numpy
-from lakesieve.kernels.digests import digests
+from lakesieve.kernels.digests import digests, hex_text
 from lakesieve.kernels.jit import Array, U, mixed
 from lakesieve.kernels.patterns import leaves
 from lakesieve.lake import stored
@@ -19,7 +19,7 @@ from lakesieve.records.content import Content
 from lakesieve.records.options import Reading
 from lakesieve.stages.kinds import REPEAT
 
-KINDS = ID, TEXT, SOURCE, GROUP = ("id", "text", "source", "group")
+KINDS = ID, TEXT, SOURCE, GROUP, ROW = ("id", "text", "source", "group", "row")
 # Not a hash: the folder of an export that held some of the rows.
 EXPORT = "export"
 # Other people say "Thank you!" too.
@@ -39,6 +39,14 @@ def record_marks(ids: pa.Array) -> Array:
     """The same for a record's occurrences and for a mix's repeats."""
     plain = pc.replace_substring_regex(ids, rf"(?:{REPEAT}\d+(?:-\d+)*)+$", "")
     return marks(ID, pc.replace_substring_regex(plain, OCCURRENCE, r"\1"))
+
+
+def row_marks(ids: pa.Array, batch: pa.RecordBatch, content: Content) -> Array:
+    """Of an id with its content: another source may give the same id to another row."""
+    records = hex_text(record_marks(ids)[:, None])
+    return marks(
+        ROW, pc.binary_join_element_wise(records, display.content_hashes(batch, content), "")
+    )
 
 
 def text_marks(content: Content) -> Array:

@@ -100,7 +100,7 @@ def _require_all_parts(held: Mapping[Part, int], recipe: Recipe) -> None:
         if share and not any(size for part, size in held.items() if part.source == number):
             raise InputError(
                 f"{recipe.sources[number]} has no rows left for its share: they repeat an earlier "
-                "source's, are unreadable or are held out"
+                "source's, are unreadable, are held out or are not among the --top"
             )
     if unknown := recipe.value_shares.keys() - {part.value for part in held}:
         raise InputError(f"no row has {min(unknown)!r} in the column {recipe.column!r}")

@@ -58,6 +58,8 @@ def fetched(name: str, template: str | None = None) -> Files:
     own = config.get("chat_template") or _json(folder / "chat_template.json").get("chat_template")
     if template or (folder / "chat_template.jinja").is_file():
         own = _text(Path(template or folder / "chat_template.jinja"))
+    if template and not str(own).strip():
+        raise InputError(f"{template} is empty")
     named = {t["name"]: t["template"] for t in own} if isinstance(own, list) else {"default": own}
     config["chat_template"] = named
     digest = hashlib.sha256(file.read_bytes() + json.dumps(config, sort_keys=True).encode())

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from prometheus_client.core import GaugeMetricFamily
@@ -40,6 +40,7 @@ MEANINGS = {
     "contract_rule_limit": "The rule's bound on that value.",
     "contract_rule_broken": "Whether the rule was broken beyond its bound.",
 }
+DRIFT_CHECKS = ("drift", "embedding_drift")
 VERDICTS = ("pass", "warn", "fail")
 # Of reasons, references, features and rules, only so many become labels: the worst.
 MOST_LABELS = 50
@@ -114,7 +115,8 @@ def _of_checks(summary: dict[str, Any]) -> Iterator[Sample]:
         yield Sample(
             "leakage_limit_ratio", summary["settings"]["leakage"]["fail_share"], {"reference": name}
         )
-    for name, own in _worst(checks, "drift", "features", "drifted", "distance"):
+    drifts = (_worst(checks, own, "features", "drifted", "distance") for own in DRIFT_CHECKS)
+    for name, own in chain(*drifts):
         for metric, key in (("distance", "distance"), ("limit", "limit"), ("detected", "drifted")):
             yield Sample(f"drift_{metric}", own[key], {"feature": name})
     for name, own in _worst(checks, "contract", "rules", "message", "value"):

@@ -66,6 +66,8 @@ def compiled(pattern: str) -> Any:
 class Finder:
     kinds: tuple[str, ...] = KINDS
     patterns: Mapping[str, str] = field(default_factory=dict)
+    # By text, what a model has found in it.
+    known: Mapping[str, list[Found]] = field(default_factory=dict)
 
     @property
     def triggers(self) -> list[str]:
@@ -85,7 +87,7 @@ class Finder:
         for kind, pattern in self.patterns.items():
             matches = (match for match in compiled(pattern).finditer(seen.text) if match[0])
             found += [Found(*seen.span(*match.span()), kind, match[0]) for match in matches]
-        return found
+        return found + self.known.get(text, [])
 
     def _built_in(self, text: str) -> Iterator[Found]:
         raw = text.encode(errors="replace")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from lakesieve.privacy.finder import NUMBER_NAME, Finder, merged
 from lakesieve.privacy.found import Found, follows
+from lakesieve.privacy.names import PERSON
 from lakesieve.privacy.stand_ins import stand_in
 
 BARE_BEFORE, BARE_AFTER = re.compile(r"(?:\" ?:|[\[,])\s*$"), re.compile(r"\s{0,200}[,}\]]")
@@ -111,16 +112,37 @@ class Redaction:
         keys = (value for kind, value in self._certain if kind == "api_key" and len(value) >= 8)
         return sorted(keys)[:MOST_KEYS]
 
+    @cached_property
+    def _people(self) -> list[str]:
+        """The longest names first."""
+        people = {value for kind, value in self._certain if kind == PERSON}
+        return sorted(people, key=lambda name: (-len(name), name))[:MOST_KEYS]
+
+    @cached_property
+    def _names(self) -> re.Pattern[str] | None:
+        spelt = "|".join(
+            re.escape(name) for name in self._people if len(name) > 2 or not name.isascii()
+        )
+        return re.compile(rf"(?<![A-Za-z])(?:{spelt})(?![A-Za-z])") if spelt else None
+
+    def _whole_name(self, part: str) -> str:
+        """Lee is Ann Lee, unless the record has another."""
+        wholes = [own for own in self._people if {*part.split()} < {*own.split()}]
+        return wholes[0] if len(wholes) == 1 else part
+
     def _repeats(self, text: str) -> Iterator[Found]:
         """What is personal anywhere in the record is so with no cue, or inside a word, too."""
         for key in self._keys:
             yield from (Found(*m.span(), "api_key", key) for m in re.finditer(re.escape(key), text))
+        for match in self._names.finditer(text) if self._names else ():
+            yield Found(*match.span(), PERSON, match[0])
         for match in RUN_OF_DIGITS.finditer(text):
             if (identity := self._spellings.get(match[0])) and identity in self._certain:
                 yield Found(*match.span(), *identity)
 
     def _replacement(self, own: Found, spelt: str, numeric: bool) -> str:
-        if (identity := (own.kind, own.value)) not in self._given:
+        value = self._whole_name(own.value) if own.kind == PERSON else own.value
+        if (identity := (own.kind, value)) not in self._given:
             self._counts[own.kind] += 1
             number = self._counts[own.kind]
             placeholder = f"[{own.kind.upper()}_{number}]"
@@ -158,6 +180,19 @@ def _walked(value: Any, top: str, key: str, leaf: Leaf) -> Any:
             value[1], top, str(value[0]), leaf
         )
     return [_walked(member, top, key, leaf) for member in value] if type(value) is list else value
+
+
+def texts_in(record: dict[str, Any]) -> list[str]:
+    """Every text that `Redaction` looks at, but for keys."""
+    found: list[str] = []
+
+    def note(top: str, key: str, value: str | int) -> str | int:
+        found.extend([value] if key and isinstance(value, str) else [])
+        return value
+
+    for name, value in record.items():
+        _walked(value, name, name, note)
+    return found
 
 
 def redacted(text: str, finder: Finder) -> str:

@@ -5,6 +5,9 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lakesieve.errors import InputError
+from lakesieve.records import columns
+
 # By JSON Schema's names, the narrowest first.
 TYPES = {"integer": pa.int64(), "number": pa.float64(), "boolean": pa.bool_()}
 # pandas writes 7 as 7.0 in a column that has a gap.
@@ -44,3 +47,17 @@ def parsed(column: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def _only(text: pa.Array, pattern: str) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(text, pattern), text, None)
+
+
+def numbers(batch: pa.RecordBatch, name: str) -> pa.Array:
+    """Null where the value is blank or not finite."""
+    if not (own := columns.find(batch.schema, name)):
+        return pa.nulls(len(batch), pa.float64())
+    column = batch[own]
+    column = column.cast(pa.int8()) if column.type == pa.bool_() else column
+    text = columns.as_text(pa.record_batch({own: column}), own)
+    found = parsed(text, pa.float64())
+    odd = text.filter(pc.and_(found.is_null(), pc.invert(pc.is_in(text, NO_VALUES))))
+    if len(odd := odd.drop_null()):
+        raise InputError(f"column {own!r} holds {odd[0].as_py()[:40]!r}, not a number")
+    return pc.if_else(pc.is_finite(found), found, None)

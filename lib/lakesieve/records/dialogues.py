@@ -17,6 +17,7 @@ SPOKEN_KEYS = (*turns.ROLE_KEYS, *turns.CONTENT_KEYS, *turns.CALL_KEYS)
 TOOL_KEYS = ("tools", "functions")
 # Anthropic's preference sets write each side as one transcript.
 SPEAKER = re.compile(r"(?:^\s*|\n\n)(Human|Assistant): ?")
+UNFINISHED = {"role": "assistant", "content": ""}
 
 
 class UnfitError(UnreadableError):
@@ -51,6 +52,8 @@ def dialogue_of(row: Row, form: Form) -> Dialogue:
     )
     if chosen and not prompt:
         prompt, chosen, rejected = _from_transcripts(chosen, rejected)
+    elif chosen and (spoken := _transcript(prompt)) and spoken[-1] == UNFINISHED:
+        prompt = spoken[:-1]
     if any(len(turn) > 2 for side in (prompt, chosen, rejected) for turn in side):
         _link_calls(prompt + chosen)
         _link_calls(prompt + rejected)
@@ -146,16 +149,22 @@ def _link_calls(chat: list[Turn]) -> None:
 
 def _from_transcripts(chosen: list[Turn], rejected: list[Turn]) -> tuple[list[Turn], ...]:
     """The sides share whole turns, so an answer that starts like the other stays whole."""
-    sides = []
-    for side in (chosen, rejected):
-        text = side[0]["content"]
-        lead, *said = SPEAKER.split(text) if len(side) == 1 and type(text) is str else [text]
-        if lead or not said:
-            return [], chosen, rejected
-        speakers = (turns.ROLES[name.lower()] for name in said[::2])
-        sides.append([{"role": r, "content": c} for r, c in zip(speakers, said[1::2], strict=True)])
+    if not all(sides := [_transcript(chosen), _transcript(rejected)]):
+        return [], chosen, rejected
     shared = chats.shared_turns(*sides)
     return sides[0][:shared], sides[0][shared:], sides[1][shared:]
+
+
+def _transcript(chat: list[Turn]) -> list[Turn]:
+    """Empty unless the chat is one text that spells out its speakers."""
+    text = chat[0]["content"]
+    lead, *said = SPEAKER.split(text) if len(chat) == 1 and type(text) is str else [text]
+    speakers = (turns.ROLES[name.lower()] for name in said[::2])
+    return (
+        []
+        if lead
+        else [{"role": r, "content": c} for r, c in zip(speakers, said[1::2], strict=True)]
+    )
 
 
 def _taken_tools(fields: Row) -> list[Any]:

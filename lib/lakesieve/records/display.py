@@ -84,8 +84,12 @@ def content_hashes(batch: pa.RecordBatch, content: Content) -> pa.Array:
 
 def said(content: Content, with_system: bool = True) -> pa.Array:
     """Each row's texts, a line apart."""
+    return joined(content, (content.roles != Role.SYSTEM) | with_system)
+
+
+def joined(content: Content, chosen: Array) -> pa.Array:
     order = _by_row(content)[0]
-    order = order if with_system else order[content.roles[order] != Role.SYSTEM]
+    order = order[chosen[order]]
     sizes, texts = (
         np.bincount(content.owners[order], minlength=len(content.is_chat)),
         content.texts.take(order),

@@ -60,5 +60,10 @@ def formed(batch: pa.RecordBatch) -> Iterator[tuple[Row, Form]]:
     shapes = batch["_shape"].dictionary_encode()
     forms = [Form(shape, batch.schema.names) for shape in shapes.dictionary.to_pylist()]
     own = batch.drop_columns("_shape")
-    rows = own.to_pylist() if own.num_columns else [{}] * len(batch)
+    has_maps = any("map<" in str(kind) for kind in own.schema.types)
+    rows = (
+        own.to_pylist(maps_as_pydicts="lossy" if has_maps else None)
+        if own.num_columns
+        else [{}] * len(batch)
+    )
     return zip(rows, map(forms.__getitem__, shapes.indices.to_pylist()), strict=True)

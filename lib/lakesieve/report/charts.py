@@ -1,13 +1,15 @@
 """Charts as SVG, which needs no script and prints sharply. The page's styles colour them."""
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import leather
 from markupsafe import Markup
 
 WIDTH, BAR, LABEL_WIDTH, COUNT_WIDTH = 460, 24, 26, 90
+# Told apart by people with any common colour blindness.
+COLOURS, GREY = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"), "#c3c8d0"
 
 
 def bars(counts: Mapping[str, float], width: int = WIDTH) -> Markup:
@@ -30,6 +32,26 @@ def bars(counts: Mapping[str, float], width: int = WIDTH) -> Markup:
         end, top, height = (float(bar.attrib[name]) for name in ("width", "y", "height"))
         place = {"x": f"{end + 6:.1f}", "y": f"{top + height / 2:.1f}", "dy": "0.35em"}
         SubElement(series, "text", place).text = f"{count:,.0f}"
+    return Markup(tostring(picture, "unicode"))
+
+
+def dots(points: Sequence[Sequence[float]], width: int = 920) -> Markup:
+    """Each is x, y and the number of its group. The first groups get colours and their numbers."""
+    chart, height = leather.Chart(), width // 2
+    colours = dict(enumerate(COLOURS, 1))
+    chart.add_dots(
+        [tuple(own) for own in points],
+        fill_color=lambda own: colours.get(own.row[2], GREY),
+        radius=3,
+    )
+    for add_axis in (chart.add_x_axis, chart.add_y_axis):
+        add_axis([0], lambda *_: "")
+    picture = Element("svg", {"viewBox": f"0 0 {width} {height}", "class": "chart", "role": "img"})
+    picture.append(chart.to_svg_group(width, height))
+    for at, (number, colour) in enumerate(colours.items()):
+        if any(own[2] == number for own in points):
+            place = {"x": str(20 + 100 * at), "y": "16", "style": f"fill: {colour}"}
+            SubElement(picture, "text", place).text = f"● Cluster {number}"
     return Markup(tostring(picture, "unicode"))
 
 

@@ -25,8 +25,8 @@ def report(
     examples: Sequence[Example],
     earlier: Summary | None,
     lake: str,
-) -> str:
-    return template().render(
+) -> bytes:
+    page = template().render(
         run=summary,
         lake=(lake := lake.removeprefix(f"{summary['working_folder']}/")),
         about={check.name: inspect.getdoc(check) or "" for check in checks},
@@ -38,7 +38,9 @@ def report(
         changes=earlier and not summary["revision"] and _changes(earlier, summary),
         settings=dict(_flat(summary["settings"], {own.name for own in checks})),
         bars=charts.bars,
+        dots=charts.dots,
     )
+    return page.encode(errors="replace")
 
 
 def earlier(summaries: Iterable[Summary], job: str) -> Summary | None:

@@ -86,6 +86,10 @@ class Outcome:
     scores: dict[str, Score] = field(default_factory=dict)
     charts: dict[str, dict[str, float]] = field(default_factory=dict)
     grids: dict[str, Grid] = field(default_factory=dict)
+    # Points, each with the number of its group.
+    maps: dict[str, list[tuple[float, float, int]]] = field(default_factory=dict)
+    # For the run's folder, by name.
+    files: dict[str, bytes] = field(default_factory=dict)
 
 
 class Check(Frozen):
@@ -102,6 +106,8 @@ class Check(Frozen):
     guarding_flag: ClassVar[str | None] = None
     # Whether what it stores is of all the lake's rows, and so builds on what it stored before.
     sums_all_rows: ClassVar[bool] = False
+    # Whether an append has to read all the published rows for it.
+    needs_held_rows: ClassVar[bool] = False
 
     def is_on(self) -> bool:
         return bool(getattr(self, "enabled", True))

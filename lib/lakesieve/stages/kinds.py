@@ -30,6 +30,8 @@ YIELDING_IDS = "_yielding_ids"
 HELD = "_held"
 # Notes: the `_source` that a lake's row came with, and a row's length by a model's tokenizer.
 ORIGIN, MODEL_TOKENS = "_origin", "_model_tokens"
+# Where it is not null, it takes the place of a row's merit among its duplicates.
+PREFERENCE = "_preference"
 # Between the id of a row and the number of its copy.
 REPEAT = "~repeat"
 # What a match stage returns. With no action, a row is only counted.
@@ -59,6 +61,8 @@ class Stage:
 
 
 NamedStage = tuple[str, Stage]
+# Maps a kernel, which gives that schema, over the sources.
+Scan = Callable[[Callable[[Rows], pa.RecordBatch], pa.Schema], DataFrame]
 
 
 class RowStage(Stage, ABC):
@@ -68,6 +72,10 @@ class RowStage(Stage, ABC):
     edits: ClassVar[bool] = False
     # Whether it gets the note `_id`, in which equal records do not differ yet.
     needs_ids: ClassVar[bool] = False
+
+    def prepared(self, scan: Scan, workspace: Workspace) -> "RowStage":
+        """The stage that takes its place, if it has to see all the rows first."""
+        return self
 
     @abstractmethod
     def apply(self, rows: Rows) -> tuple[Rows, list[Flag]]: ...
@@ -98,6 +106,8 @@ class Scrubber:
 class TableStage(Stage):
     """Works on the whole table, from columns that it computes in the pass that reads the rows."""
 
+    describes_published: ClassVar[bool] = False
+
     def describe(self, rows: Rows) -> dict[str, Any]:
         return {}
 
@@ -107,7 +117,7 @@ class Matched:
     # As `MATCHES`.
     findings: DataFrame
     state: Counter[Any] = field(default_factory=Counter)
-    # `_row`, and the n-th of the stage's `added_columns` as `_added_n`.
+    # `_row`, and each of the stage's `added_columns` as `_added_NAME`.
     added: DataFrame | None = None
     # This run's rows of other tables of the lake, by name.
     tables: Mapping[str, DataFrame] = field(default_factory=dict)
@@ -138,6 +148,7 @@ class Sketching(MatchStage):
 
     # Whether an append with other settings is refused. Otherwise the lake is sketched anew.
     is_binding: ClassVar[bool] = True
+    describes_published: ClassVar[bool] = True
 
     def reads(self, column: str) -> bool:
         """Whether a published row's sketch depends on this column."""

@@ -1,5 +1,6 @@
 """What a stage that works on the whole table may use."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import count
@@ -11,7 +12,7 @@ from pyspark.sql import functions as F
 
 from lakesieve.engine import parts
 from lakesieve.engine.base import Answer, Engine, Grouped, GroupKernel, Stash
-from lakesieve.engine.parts import Batches
+from lakesieve.engine.parts import Batches, Written
 from lakesieve.records.options import Reading
 from lakesieve.records.runs import BATCH_BYTES
 from lakesieve.stages.shards import SHARD_BITS, TASK_SHIFT, Shards
@@ -19,6 +20,16 @@ from lakesieve.storage.places import Place
 
 # How much text one task fetches: enough to be worth a task, and to make a good Parquet file.
 FETCHED_BYTES = (16 << 20, 512 << 20)
+
+
+@dataclass
+class Answers:
+    """What models have said: the lake's table of it, and what this run adds."""
+
+    table: Place | None = None
+    new: list[Written] = field(default_factory=list)
+    # How many inputs each model was asked about.
+    computed: Counter[str] = field(default_factory=Counter)
 
 
 @dataclass
@@ -37,8 +48,9 @@ class Workspace:
     # The sources as the user named them, and which of those each of the `sources` belongs to.
     given_names: list[str] = field(default_factory=list)
     given: list[int] = field(default_factory=list)
-    # By check, what it learnt before the rows were read, for its verdict.
+    # By check, what it has learnt beside counts, for later stages and for its verdict.
     facts: dict[str, Any] = field(default_factory=dict)
+    answers: Answers = field(default_factory=Answers)
     # The lake's folder, the job's name, and the checks that are on.
     lake: Place | None = None
     job: str = ""

@@ -17,6 +17,7 @@ SHARED_GROUP, LATE, NO_TIME = "shared_group", "late", "no_time"
 LEAK = pa.struct(
     {"key": pa.int64(), "reason": pa.string(), "score": pa.float64(), "passage": pa.string()}
 )
+SEEN = pa.schema([("_row", pa.int64()), ("_id", pa.string()), *LEAK])
 # A removed row is put down to the first of these that it has.
 PRIORITY = (*SURE, SHARED_GROUP, LATE, *DOUBTFUL, NO_TIME)
 # An item takes the first status that a row gives it.
@@ -29,9 +30,10 @@ def matched(
     names: Sequence[str],
     dropped: Sequence[str],
     workspace: Workspace,
+    more: DataFrame | None,
 ) -> Matched:
-    """`dropped` are the reasons that remove a row."""
-    leaks = workspace.stash(_leaks(rows, items, bool(workspace.options.group))).frame
+    """`dropped` are the reasons that remove a row. `more` are leaks that were `SEEN` otherwise."""
+    leaks = workspace.stash(_leaks(rows, items, bool(workspace.options.group), more)).frame
     statuses = workspace.stash(_statuses(leaks, items, names)).frame
     state: Counter[Any] = Counter()
     for name, status, count in statuses.groupBy("reference", "status").count().collect():
@@ -48,9 +50,18 @@ def _keyed(items: DataFrame, with_groups: bool) -> DataFrame:
     return items.withColumn("key", F.explode(F.concat(keys, "_groups") if with_groups else keys))
 
 
-def _leaks(rows: DataFrame, items: DataFrame, with_groups: bool) -> DataFrame:
+def _leaks(
+    rows: DataFrame, items: DataFrame, with_groups: bool, more: DataFrame | None
+) -> DataFrame:
     found = rows.select("_row", "_id", F.explode("_leaks").alias("leak"))
-    found = found.select("_row", "_id", "leak.*").withColumn("key", F.col("key").cast("string"))
+    found = found.select("_row", "_id", "leak.*")
+    if more is not None:
+        sure = found.where(F.col("reason").isin(*SURE)).select("_row")
+        new = more.join(found.select("_row", "key"), ["_row", "key"], "anti").join(
+            sure, "_row", "anti"
+        )
+        found = found.unionByName(new)
+    found = found.withColumn("key", F.col("key").cast("string"))
     by_item, by_time = found.where(F.col("key").isNotNull()), found.where(F.col("key").isNull())
     if with_groups:
         own = rows.select("_row", "_id", F.explode("_groups").alias("key"))

@@ -16,9 +16,11 @@ from lakesieve.matching.leaks.passages import ANSWER_WORDS, QUESTION, SUPPORTED,
 from lakesieve.matching.leaks.texts import Texts
 
 SURE = ("exact_copy", "near_copy", "contained")
-DOUBTFUL = ("short_match", "answer_contained", "partial_match", "rephrased")
+DOUBTFUL = ("short_match", "answer_contained", "partial_match", "rephrased", "translated")
 REASONS = (*SURE, *DOUBTFUL)
-EXACT, NEAR, CONTAINED, SHORT, ANSWER, PARTIAL, REPHRASED, NOTHING = range(len(REASONS) + 1)
+EXACT, NEAR, CONTAINED, SHORT, ANSWER, PARTIAL, REPHRASED, TRANSLATED, NOTHING = range(
+    len(REASONS) + 1
+)
 # The words that make a whole prompt no chance.
 WHOLE_WORDS = 5
 # The least shares: of what is no template for a near copy, of a question for a partial match,

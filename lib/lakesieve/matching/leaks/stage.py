@@ -1,6 +1,6 @@
 """The stage that looks for leaks, once the references are indexed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -33,6 +33,8 @@ class LeakSearch(MatchStage):
     cutoff: int | None
     # The reasons that remove a row.
     dropped: Sequence[str]
+    # Another search, whose leaks count where this one has none.
+    more: Callable[[DataFrame, Workspace], DataFrame] | None = None
 
     columns: ClassVar[pa.Schema] = pa.schema(
         {"_leaks": pa.list_(LEAK), "_groups": pa.list_(pa.string())}
@@ -68,7 +70,8 @@ class LeakSearch(MatchStage):
     def match(self, rows: DataFrame, workspace: Workspace) -> Matched:
         workspace.announce("gathering leaks")
         new, items = rows.where(~F.col("_published")), workspace.engine.read(self.items)
-        found = matched(new, items, self.references, self.dropped, workspace)
+        more = self.more(new, workspace) if self.more else None
+        found = matched(new, items, self.references, self.dropped, workspace, more)
         found.state["crowded", None, None] = self.index.crowded_anchors() if self.index else 0
         if self.cutoff is not None:
             found.state["cutoff", None, times.shown(self.cutoff)] = 1

@@ -1,0 +1,1 @@
+"""What local models make of rows: vectors, neighbours, clusters, scores."""
