@@ -19,9 +19,6 @@ from lakesieve.stages.checks import Check, Evidence, Outcome, Status
 from lakesieve.stages.kinds import FitStage, SideReader, Stage
 from lakesieve.stages.workspace import Workspace
 
-# Beside the vectors, words alone have to be this much more telling.
-BESIDE_VECTORS = 1.5
-
 
 class Leakage(Check, FitStage):
     """Finds rows that copy, contain or rephrase an item of a reference, share a group with one,
@@ -103,7 +100,7 @@ class Leakage(Check, FitStage):
             Bars(
                 self.threshold,
                 self.containment,
-                self.rephrasing * (BESIDE_VECTORS if self.semantic else 1),
+                self.rephrasing,
             ),
             cutoff,
             self.dropped,

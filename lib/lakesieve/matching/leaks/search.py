@@ -30,11 +30,12 @@ class Leaks(NamedTuple):
         return Leaks(*(values[chosen] for values in self))
 
 
-def leaks(texts: Texts, index: Index, bars: Bars) -> Leaks:
-    """The best match of each row with each item that it repeats, in order of row."""
+def leaks(texts: Texts, index: Index, bars: Bars, strictness: Array) -> Leaks:
+    """The best match of each row with each item that it repeats, in order of row. Each row's
+    `strictness` multiplies the bar for a rephrasing."""
     parts = [Leaks(*(np.empty(0, kind) for kind in (int, int, int, float, object)))]
     parts += _overlapping(texts, index, bars)
-    parts += _rephrased(texts, index, bars.rephrased) if bars.rephrased else ()
+    parts += _rephrased(texts, index, bars.rephrased * strictness) if bars.rephrased else ()
     found = Leaks(*map(np.concatenate, zip(*parts, strict=True)))
     found = found.only(np.lexsort((-found.scores, found.reasons, found.items, found.rows)))
     is_new = (np.diff(found.rows, prepend=-1) != 0) | (np.diff(found.items, prepend=0) != 0)
@@ -58,7 +59,7 @@ def _overlapping(texts: Texts, index: Index, bars: Bars) -> Iterator[Leaks]:
         )
 
 
-def _rephrased(texts: Texts, index: Index, bar: float) -> Iterator[Leaks]:
+def _rephrased(texts: Texts, index: Index, bars: Array) -> Iterator[Leaks]:
     chosen = np.flatnonzero(texts.is_question & (texts.sizes <= REPHRASED_TOKENS))
     own = terms.terms(
         texts.tokens, segments_of(np.arange(len(texts.sizes)), chosen, len(texts.sizes))
@@ -71,7 +72,11 @@ def _rephrased(texts: Texts, index: Index, bar: float) -> Iterator[Leaks]:
         (numbers, matched), (scores, shares, word_shares) = pairs[order].T, figures[order].T
         second = np.append(scores[1:] * (numbers[1:] == numbers[:-1]), 0)
         is_best = np.diff(numbers, prepend=-1) != 0
-        found = is_best & (scores - RUNNER_UP * second >= bar) & (shares >= REPHRASED_SHARE)
+        found = (
+            is_best
+            & (scores - RUNNER_UP * second >= bars[texts.owners[numbers]])
+            & (shares >= REPHRASED_SHARE)
+        )
         found &= word_shares >= WORDS_SHARE
         yield Leaks(
             texts.owners[numbers[found]],

@@ -19,9 +19,13 @@ from lakesieve.matching.leaks.reasons import REASONS, Bars
 from lakesieve.matching.leaks.search import leaks
 from lakesieve.matching.leaks.texts import Texts
 from lakesieve.records import groups, times
+from lakesieve.records.content_kinds import CODE
 from lakesieve.stages.kinds import Matched, MatchStage
 from lakesieve.stages.rows import Rows
 from lakesieve.stages.workspace import Workspace
+
+# Beside vectors, words alone have to be this much more telling. Encoders know little of code.
+BESIDE_VECTORS = 1.25
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,10 @@ class LeakSearch(MatchStage):
         }
 
     def _repeats(self, rows: Rows, index: Index) -> tuple[Array, pa.Array]:
-        own = leaks(Texts.of(rows), index, self.bars)
+        strictness = (
+            np.where(rows.kinds == CODE, 1, BESIDE_VECTORS) if self.more else np.ones(len(rows))
+        )
+        own = leaks(Texts.of(rows), index, self.bars, strictness)
         reasons, passages = pa.array(REASONS).take(own.reasons), pa.array(own.passages, pa.string())
         fields = [own.items, reasons, own.scores, passages]
         return own.rows, pa.StructArray.from_arrays(fields, fields=list(LEAK))
