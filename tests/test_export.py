@@ -207,6 +207,7 @@ TRANSCRIPT = "\n\nHuman: Hi\n\nAssistant: Hello\n\nHuman: Is 7 prime?\n\nAssista
     [
         {side: said("Hi", "Hello", "Is 7 prime?", text) for side, text in ENDINGS.items()},
         {side: TRANSCRIPT + text for side, text in ENDINGS.items()},
+        {"prompt": TRANSCRIPT.rstrip(" "), **ENDINGS},
         {"instruction": "Is 7 prime?", "history": [["Hi", "Hello"]], **ENDINGS},
         {"prompt": PROMPT}
         | {side: said(text, roles=["assistant"]) for side, text in ENDINGS.items()},
@@ -383,3 +384,9 @@ def test_a_split_cannot_name_a_folder_elsewhere(lakes):
     assert manifest_of(exported(lakes, [{"text": "a", "split": "../x"}], split_by=""))[
         "splits"
     ] == {"train": 1}
+
+
+def test_an_export_is_a_source_and_its_manifest_is_no_row(lakes):
+    records = [{"text": "a", "x": [1.5, True]}]
+    again = exported(lakes, exported(lakes, records), format="parquet")
+    assert repr(decoded(again, "parquet")) == repr(records)

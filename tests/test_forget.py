@@ -193,3 +193,24 @@ def test_a_lake_of_the_first_release_can_be_exported_and_erased_from(lakes):
     assert len(records_in(exported(lakes, lake))) == len(rows)
     lakesieve.forget(lake, id=rows[0]["_id"], confirm=True)
     assert (traces(lake, [rows[0]["_id"]]), len(read(lake / "data"))) == (set(), len(rows) - 1)
+
+
+def test_a_forgotten_sources_plain_ids_do_not_block_another_sources(lakes):
+    def numbered(*texts):
+        return lakes.file([{"id": n, "text": text} for n, text in enumerate(texts)])
+
+    lake = lakes.dedup(old := numbered("old", "older"), "lake", id="id").lake
+    lakesieve.forget(lake, source=old, confirm=True)
+    run = lakes.dedup(numbered("old", "new"), "lake", id="id", append=True)
+    assert (run.summary["forgotten"], run.records) == (1, [{"id": 1, "text": "new"}])
+
+
+@pytest.mark.parametrize(
+    ("value", "spelt"), [("张三", r'"\u5f20\u4e09"'), (42, "42"), (1234, "[1234]")]
+)
+def test_a_broken_record_goes_only_if_it_has_the_value_itself(lakes, value, spelt):
+    lines = [json.dumps({"text": "a", "user": value}), *(json.dumps({"text": own}) for own in "bc")]
+    lines += [f'{{"text": "Zorblatt", "user": {spelt}', f'{{"text": "about {value} and more']
+    lake = lakes.dedup(lakes.file("\n".join(lines))).lake
+    lakesieve.forget(lake, group={"user": value}, confirm=True)
+    assert (traces(lake), len(read(lake / "quarantine"))) == (set(), 1)

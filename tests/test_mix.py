@@ -163,3 +163,10 @@ def test_amounts_keep_the_shares_and_the_limit_on_repeats(sources, repeat):
     for part, amount in amounts.items():
         assert amount <= repeat * held[part]
         assert abs(amount - shares[part] * sum(amounts.values())) < 2
+
+
+def test_of_two_copies_the_one_for_testing_or_with_the_better_reward_stays(lakes):
+    train, test = rows("a", 5, split=lambda _: "train"), rows("a", 2, split=lambda _: "test")
+    assert counted(mixed(lakes, train, test), "split") == {"train": 3, "test": 2}
+    copies = [{"text": "the same", "score": own} for own in (None, 1, 9)]
+    assert [own["score"] for own in mixed(lakes, copies, reward="score").data] == [9]

@@ -210,3 +210,18 @@ def test_a_stalled_run_that_lost_the_lake_changes_nothing(bucket, lakes, short_l
     os.kill(stalled.pid, signal.SIGCONT)
     assert (crashes.status(stalled) != 0, bucket.keys()) == (True, before)
     assert sorted(row["text"] for row in read(bucket.download("lake") / "data")) == ["a", "b"]
+
+
+def test_exports_and_erasure(bucket):
+    lake, to = bucket / "lake", bucket / "export"
+    lakesieve.curate(SAMPLE, lake)
+    rows = read(bucket.download("lake") / "data")
+    for format in ("jsonl", "hdf5"):
+        lakesieve.export(lake, to, format=format)
+    assert [key for key in bucket.keys("export/") if key.count("/") > 1] == [
+        "export/train/train-00000-of-00001.h5"
+    ]
+    lakesieve.rebuild(to)
+    assert lakesieve.verify(to)["rows"] == len(rows)
+    assert len(lakesieve.forget(lake, id=rows[0]["_id"], confirm=True)["exports"]) == 3
+    assert rows[0]["_id"] not in str(contents(bucket.download("lake")))

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+from unittest import mock
 
 import pytest
 import yaml
@@ -11,6 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lakes import documents, field, odcs
 from lakesieve import InputError
+from lakesieve.records import csv_files
+from lakesieve.records.files import Span
 from lakesieve.records.json_rows import original
 from lakesieve.records.options import Reading
 from lakesieve.records.readers import reader_of
@@ -107,3 +110,22 @@ def test_files_of_several_encodings_in_one_folder(lakes):
     for encoding in ("utf-8", "utf-16"):
         lakes.file(f"text\n你好 {encoding}\n".encode(encoding), f"in/{encoding}.csv")
     assert lakes.dedup(lakes.folder / "in").records == documents("你好 utf-8", "你好 utf-16")
+
+
+@given(
+    st.lists(st.lists(st.text("ab 猫,;\r\n\0\ufeff", max_size=3), min_size=2, max_size=2)),
+    st.binary(max_size=2),
+)
+def test_plain_rows_are_read_as_any_others_are(tmp_path_factory, rows, ending):
+    path = tmp_path_factory.getbasetemp() / "plain.csv"
+    path.write_bytes("\n".join(map(",".join, [["a", "b"], ["1", "2"], *rows])).encode() + ending)
+    span, header = Span(path), csv_files.Header(",", ["a", "b"], 1, False, 0)
+    with mock.patch.object(csv_files, "PLAIN_BYTES", 16):
+        plain = [
+            [*row.values()] for own in csv_files.plain_rows(span, header) for row in own.to_pylist()
+        ]
+    slow = [*csv_files.records(span, header)]
+    assert plain == [own[2] for own in slow[: len(plain)]]
+    assert [own[:2] for own in csv_files.records(span, header, len(plain))] == [
+        own[:2] for own in slow[len(plain) :]
+    ]

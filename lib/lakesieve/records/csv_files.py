@@ -6,6 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import count, islice
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from lakesieve.kernels.patterns import matching
 from lakesieve.records import files, layouts
 from lakesieve.records.files import Span
 from lakesieve.records.options import Reading
@@ -16,11 +21,12 @@ from lakesieve.records.problems import (
     decoded,
     oversized,
 )
-from lakesieve.records.runs import Parsed
+from lakesieve.records.runs import BATCH_ROWS, Parsed
 
 SEPARATORS = ",\t;|"
 SEARCHED_LINES = 40
 MAX_TITLE_ROWS = 10
+PLAIN_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -79,12 +85,48 @@ def _is_known(header: Header, options: Reading) -> bool:
         return False
 
 
-def records(span: Span, header: Header) -> Iterator[Parsed | Rejected]:
-    """The rows under the header, numbered from 1. Rows with nothing in them are not records."""
-    csv.field_size_limit(MAX_RECORD_BYTES)
-    numbers, width = count(1), len(header.names)
+def plain_rows(span: Span, header: Header) -> Iterator[pa.RecordBatch]:
+    """The first records, for as long as each line is simply one. Arrow reads those far faster."""
+    names = [*map(str, range(len(header.names)))]
+    reading = pyarrow.csv.ReadOptions(
+        use_threads=False, block_size=2 * PLAIN_BYTES, column_names=names
+    )
+    parsing = pyarrow.csv.ParseOptions(
+        delimiter=header.separator, quote_char=False, ignore_empty_lines=False
+    )
+    typing = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     with files.opened(span) as file:
-        source = _Lines(islice(_text_lines(file), header.lines, None))
+        above = b"".join(file.readline(PLAIN_BYTES) for _ in range(header.lines))
+        if (
+            header.spaced
+            or len(names) < 2
+            or len(above.splitlines()) != above.count(b"\n")
+            or above.count(b"\n") != header.lines
+        ):
+            return
+        while block := file.read(PLAIN_BYTES) + (end := file.readline(PLAIN_BYTES)):
+            if b'"' in block or block.startswith(files.BOM) or len(end) == PLAIN_BYTES:
+                return
+            try:
+                table = pyarrow.csv.read_csv(pa.BufferReader(block), reading, parsing, typing)
+            except pa.ArrowInvalid:
+                return
+            for batch in table.to_batches(BATCH_ROWS):
+                is_filled = np.zeros(len(batch), bool)
+                for column in batch.columns:
+                    is_filled = is_filled | matching(column, r"[!-~\pL]", ~is_filled)
+                if not is_filled.all():
+                    return
+                yield batch
+
+
+def records(span: Span, header: Header, done: int = 0) -> Iterator[Parsed | Rejected]:
+    """The rows under the header, after the plain ones that are `done`, numbered from 1. Rows with
+    nothing in them are not records."""
+    csv.field_size_limit(MAX_RECORD_BYTES)
+    numbers, width = count(done + 1), len(header.names)
+    with files.opened(span) as file:
+        source = _Lines(islice(_text_lines(file), header.lines + done, None))
         for text, cells in _rows(source, header):
             if cells is not None and not any(map(str.strip, cells)):
                 continue

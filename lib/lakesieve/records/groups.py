@@ -39,21 +39,23 @@ def single_values(batch: pa.RecordBatch, name: str) -> pa.Array:
         return pa.nulls(len(batch), pa.string())
     column = batch[own]
     is_nested = pa.types.is_nested(column.type) or column.type == pa.binary()
-    text = None if is_nested else pc.utf8_trim_whitespace(_composed(_as_text(column)))
-    if text is None or matching(text, SEVERAL).any():
+    if not is_nested:
+        distinct = column.dictionary_encode()
+        text = pc.utf8_trim_whitespace(_composed(_as_text(distinct.dictionary)))
+    if is_nested or matching(text, SEVERAL).any():
         raise InputError(
             f"column {own!r} holds several values a row: multi-label data is not supported"
         )
     _require_unredacted(text, own)
-    return pc.if_else(pc.is_in(text, pa.array(["", "NaN"])), None, text)
+    return pc.if_else(pc.is_in(text, pa.array(["", "NaN"])), None, text).take(distinct.indices)
 
 
 def _composed(texts: pa.Array) -> pa.Array:
-    distinct = texts.dictionary_encode()
-    if not matching(distinct.dictionary, r"\pM|\p{Hangul}").any():
+    if not matching(texts, r"\pM|\p{Hangul}").any():
         return texts
-    composed = [unicodedata.normalize("NFC", own) for own in distinct.dictionary.to_pylist()]
-    return pa.array(composed, pa.string()).take(distinct.indices)
+    return pa.array(
+        [own and unicodedata.normalize("NFC", own) for own in texts.to_pylist()], pa.string()
+    )
 
 
 def _require_unredacted(values: pa.Array, name: str) -> None:

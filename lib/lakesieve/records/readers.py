@@ -6,6 +6,7 @@ from itertools import accumulate, islice, repeat, takewhile
 from typing import Any, ClassVar
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -159,7 +160,11 @@ class CsvReader(TableReader):
         return {"header_line": self.header.lines}
 
     def chunks(self, span: Span, schema: pa.Schema) -> Iterator[Chunk]:
-        for run in grouped(csv_files.records(span, self.header)):
+        done = 0
+        for batch in csv_files.plain_rows(span, self.header):
+            yield self.form.chunk(batch.columns, np.arange(len(batch)) + done + 1, schema)
+            done += len(batch)
+        for run in grouped(csv_files.records(span, self.header, done)):
             cells = [[row[at] for row in run.values] for at in range(len(self.header.names))]
             yield self.text_chunk(run, cells, schema)
 
