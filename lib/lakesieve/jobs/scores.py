@@ -18,7 +18,8 @@ def scores(
         found[dimension] = _by_findings(
             [own for own in ran if own.dimension == dimension], evidence
         )
-    for check in ran:
+    # Where two checks give a score, the earlier one's counts.
+    for check in reversed(ran):
         found |= outcomes[check.name].scores
     return {
         name: own and {"score": 100 * min(max(own.share, 0), 1), "formula": own.formula}
