@@ -104,3 +104,14 @@ def test_a_pipelines_chunks_are_redacted(lakes, spark, monkeypatch):
         "No One",
         "我叫[PERSON_1]。",
     }
+
+
+def test_scores_and_roads_are_no_addresses_and_labels_stay_apart(lakes):
+    texts = ["It ended Leeds 3, Liverpool 1.", "We drove on Highway 101 to Apollo 11, NASA said."]
+    rows = [
+        {"text": text, "by": name}
+        for text, name in zip(texts, ["Ann Smith", "John Brown"], strict=True)
+    ]
+    run = lakes.curate(rows, label="by", names=from_hub(NER))
+    assert [own["text"] for own in run.data] == texts
+    assert len({own["by"] for own in run.data} - {"Ann Smith", "John Brown"}) == 2

@@ -77,6 +77,8 @@ def test_scores_become_columns_that_mix_and_contracts_use(lakes):
     assert best["reward"] == pytest.approx(max(rewards), abs=1e-3)
     contract = {"type": "object", "properties": {"risk": {"maximum": limit}}, "required": ["risk"]}
     assert lakes.gate(run.lake, contract, tolerance=0.5).summary["rows"]["quarantined"] == 1
+    with pytest.raises(InputError, match="a column 'reward' of its own"):
+        lakes.curate([rows[0] | {"Reward": 1}], scores={"models": models})
     with pytest.raises(InputError, match="a `label`: one of safe, Toxic"):
         lakes.curate(rows, scores={"models": {"risk": safety}})
 

@@ -45,6 +45,10 @@ class Embeddings(Check, FitStage):
         return Stage()
 
     def judge(self, evidence: Evidence) -> Outcome:
+        from lakesieve.meaning.embedding import LACKING
+
         embedder, computed = evidence.facts
         details = embedder.model.described() if embedder.model else {"column": self.column}
-        return Outcome("pass", {"encoded_texts": computed[embedder.tag]}, details=details)
+        metrics = {"encoded_texts": computed[embedder.tag], LACKING: (lacking := computed[LACKING])}
+        note = f"{lacking:,} rows have no vector, and were not compared" if lacking else None
+        return Outcome("warn" if note else "pass", {**metrics}, note, details)

@@ -14,6 +14,7 @@ from lakesieve.models.neural import Model, require_extra
 from lakesieve.records import cells
 from lakesieve.records.images import BROKEN, MISSING, REMOTE
 from lakesieve.records.options import Path
+from lakesieve.records.originals import require_free
 from lakesieve.stages.checks import Check, Evidence, Outcome
 from lakesieve.stages.kinds import FitStage, Matched, MatchStage, SideReader, Stage, marked
 from lakesieve.stages.rows import Rows
@@ -64,6 +65,8 @@ class Images(Check, FitStage, MatchStage):
         return self
 
     def describe(self, rows: Rows) -> dict[str, Any]:
+        for name in self.added_columns():
+            require_free(rows.batch, name, "rename it")
         return (
             {"_confidence": cells.numbers(rows.batch, self.confidence)} if self.confidence else {}
         )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from pyspark.sql import functions as F
 from lakesieve.models.neural import Model
 from lakesieve.records import display
 from lakesieve.records.options import Path
+from lakesieve.records.originals import require_free
 from lakesieve.stages.checks import Check, Evidence, Outcome
 from lakesieve.stages.kinds import MATCHES, FitStage, Matched, MatchStage, SideReader, Stage, marked
 from lakesieve.stages.rows import Rows
@@ -57,6 +59,10 @@ class Perplexity(Check, FitStage, MatchStage):
     def fitted(self, read: SideReader, workspace: Workspace) -> Stage:
         workspace.facts[self.name] = {"model": Model.located(self.model or "")}
         return self
+
+    def describe(self, rows: Rows) -> dict[str, Any]:
+        require_free(rows.batch, self.column, "set `perplexity.column`")
+        return {}
 
     def match(self, rows: DataFrame, workspace: Workspace) -> Matched:
         from lakesieve.meaning.asking import Question, asked

@@ -130,7 +130,9 @@ class Redact(Check, RowStage, Scrubber):
 
         rows.notes["_redacted_characters"] = sizes
         batch = edited(rows.batch, suspects, change, rows.options)
-        for name in filter(None, (columns.find(batch.schema, n) for n in rows.options.group)):
+        # Labels that are names would all become the same placeholder.
+        apart = {*rows.options.group, *filter(None, [self.names and rows.options.label])}
+        for name in filter(None, (columns.find(batch.schema, n) for n in apart)):
             at = batch.schema.get_field_index(name)
             batch = batch.set_column(at, name, _with_pseudonyms(rows.batch[at], batch[at]))
         return edits.applied(rows, batch)

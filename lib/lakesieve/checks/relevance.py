@@ -68,7 +68,9 @@ class Relevance(Check, MatchStage):
         fits = workspace.stash_groups(
             chats.withColumn("_task", task), tasks, Fitter(self.min_cosine).fits, FITS
         )
-        shifted = fits.frame.where("step != 0").groupBy(F.shiftright("_place", TASK_SHIFT), "step")
+        shifted = fits.frame.where("step != 0").groupBy(
+            F.shiftright("_place", TASK_SHIFT), "stretch", "step"
+        )
         number = F.pmod("_place", F.lit(1 << TASK_SHIFT))
         repairs = [
             {
@@ -78,7 +80,7 @@ class Relevance(Check, MatchStage):
                 "rows": count,
                 "step": step,
             }
-            for source, step, first, last, count in sorted(
+            for source, _, step, first, last, count in sorted(
                 shifted.agg(F.min(number), F.max(number), F.count("*")).collect()
             )
         ]

@@ -13,6 +13,7 @@ from lakesieve.kernels.shingles import ANSWER, PROMPT
 from lakesieve.models.neural import Model
 from lakesieve.records import json_text
 from lakesieve.records.options import Frozen, Path
+from lakesieve.records.originals import require_free
 from lakesieve.stages.checks import Check, Evidence, Outcome
 from lakesieve.stages.kinds import FitStage, Matched, MatchStage, SideReader, Stage, marked
 from lakesieve.stages.rows import Rows
@@ -65,6 +66,11 @@ class Scores(Check, FitStage, MatchStage):
         located = {name: Model.located(own.model or "") for name, own in self.models.items()}
         workspace.facts[self.name] = located, {}
         return self
+
+    def describe(self, rows: Rows) -> dict[str, Any]:
+        for name in self.models:
+            require_free(rows.batch, name, "give the score another name")
+        return {}
 
     def match(self, rows: DataFrame, workspace: Workspace) -> Matched:
         from lakesieve.meaning.asking import Question, asked

@@ -22,9 +22,9 @@ from lakesieve.matching.sides.placing import JOINS_SIDES, Placed, Plan, placed
 from lakesieve.matching.sides.shares import SIDES, TEST, TRAIN, VALIDATION
 from lakesieve.matching.sides.ties import as_ties, ties
 from lakesieve.matching.sketches import sketches
-from lakesieve.records import columns, groups, json_text, times
-from lakesieve.records.layouts import folded
+from lakesieve.records import columns, groups, times
 from lakesieve.records.options import Reading, Time
+from lakesieve.records.originals import require_free
 from lakesieve.stages.checks import Check, Evidence, Outcome
 from lakesieve.stages.kinds import Matched, Sketching, marked
 from lakesieve.stages.rows import Rows
@@ -108,11 +108,7 @@ class Split(Check, Sketching):
         """A column of that name is an earlier split's, unless the records came with it."""
         if not (name := columns.find(rows.batch.schema, self.column)):
             return pa.nulls(len(rows))
-        shapes = map(json_text.loads, rows.batch["_shape"].unique().to_pylist())
-        if any(folded(key) == folded(name) for shape in shapes for key in shape["keys"]):
-            raise InputError(
-                f"the source has a column {name!r} of its own: name the new one with --column"
-            )
+        require_free(rows.batch, name, "name the new one with --column")
         return columns.as_text(rows.batch, name)
 
     def sketch_settings(self, options: Reading) -> dict[str, Any]:

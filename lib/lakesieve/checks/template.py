@@ -33,7 +33,7 @@ OF_TEMPLATES = (
     *("refused", "missing_bos", "doubled_bos", "missing_eos", "doubled_eos", "prompt_mismatch"),
     *("text_dropped", UNCHECKED),
 )
-CHATS_AT_ONCE = 2048
+CHATS_AT_ONCE = 512
 
 
 class Template(Check, FitStage):
@@ -126,6 +126,7 @@ class _Rendering(RowStage, Measure):
     max_length: int | None
     dropped: Sequence[str]
 
+    is_slow: ClassVar[bool] = True
     columns: ClassVar[pa.Schema] = pa.schema(
         dict.fromkeys([MODEL_TOKENS, "_model_seen", "_model_loss", "_model_bos"], pa.int64())
     )

@@ -150,9 +150,9 @@ class Engine(ABC):
         return parts.written(folder, schema, chain(*names))
 
     def run_python_tasks(
-        self, tasks: Sequence[Any], kernel: Callable[[Any], Answer]
+        self, tasks: Sequence[Any], kernel: Callable[[Any], Answer], are_long: bool = False
     ) -> list[Answer]:
-        """`run_tasks` for tasks that take seconds in all, and mostly hold the GIL."""
+        """`run_tasks` for tasks that mostly hold the GIL. A long one takes seconds by itself."""
         return self.run_tasks(tasks, kernel)
 
     def tasks_done(self) -> float | None:

@@ -49,10 +49,12 @@ class EmbeddedEngine(Engine):
             pool.shutdown(wait=False, cancel_futures=True)
 
     def run_python_tasks(
-        self, tasks: Sequence[Any], kernel: Callable[[Any], Answer]
+        self, tasks: Sequence[Any], kernel: Callable[[Any], Answer], are_long: bool = False
     ) -> list[Answer]:
         """This process starts on them, and each helper joins in as soon as it is ready."""
-        count = min(self.slots, len(tasks) // TASKS_FOR_HELPER, MOST_PROCESSES) - 1
+        count = (
+            min(self.slots, len(tasks) // (1 if are_long else TASKS_FOR_HELPER), MOST_PROCESSES) - 1
+        )
         if count < 1:
             return self.run_tasks(tasks, kernel)
         with helpers.shared_out(kernel, self.slots - count, count) as run:

@@ -62,6 +62,9 @@ class Edits:
         if table.name in own:
             return own[table.name](batch)
         goes = np.zeros(len(batch), bool)
+        if table == tables.ANSWERS:
+            # An audit may have asked about the same text under another id.
+            goes = ~np.isin(record_marks(batch["_id"]), self.rows.stored_records)
         for key in table.erasure_keys:
             goes |= (
                 self.rows.has(batch[key]) if key == "_id" else _among(batch[key], self.voters[key])

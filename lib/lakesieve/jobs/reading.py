@@ -16,9 +16,10 @@ from lakesieve.jobs import scanning
 from lakesieve.jobs.inputs import FileInput, Inputs, TableInput, survey
 from lakesieve.jobs.row_pass import Origin, Report, RowPass
 from lakesieve.records.chunks import TableForm
-from lakesieve.records.files import Span
+from lakesieve.records.files import BLOCK_BYTES, Span
 from lakesieve.records.readers import Reader
 from lakesieve.records.runs import BATCH_ROWS
+from lakesieve.stages.kinds import RowStage
 from lakesieve.stages.shards import Shards
 from lakesieve.stages.workspace import Workspace
 from lakesieve.storage import places
@@ -60,9 +61,14 @@ class Intake:
                 number = max((report.task + 1 for report in own), default=number)
         if tasks:
             read = partial(_read_file, self.row_pass, self.folder)
-            parses = any(file.reader.parses for file in inputs.files)
-            run = workspace.workers.run_python_tasks if parses else workspace.workers.run_tasks
-            self.reports += run(tasks, read)
+            stages = (own for _, own in self.row_pass.stages if isinstance(own, RowStage))
+            # Helpers are not worth starting for a few small files.
+            is_large = sum(file.stamp.size for file in inputs.files) > BLOCK_BYTES
+            are_long = is_large and any(own.is_slow for own in stages)
+            if are_long or any(file.reader.parses for file in inputs.files):
+                self.reports += workspace.workers.run_python_tasks(tasks, read, are_long)
+            else:
+                self.reports += workspace.workers.run_tasks(tasks, read)
         workspace.sources += [source.name or "dataframe" for source in inputs.sources]
         totals: Counter[str] = sum((report.totals for report in self.reports), Counter())
         attempts = {report.task: report.attempt for report in self.reports}

@@ -24,7 +24,7 @@ from lakesieve.stages.rows import Rows
 from lakesieve.stages.shards import Shards
 from lakesieve.stages.workspace import Workspace
 
-CHECK = "embeddings"
+CHECK, LACKING = "embeddings", "rows_without_vector"
 VECTORS = pa.schema({"_row": pa.int64(), "vector": VECTOR, "reply": VECTOR})
 LOTS = 1 << 40
 
@@ -72,6 +72,11 @@ class Embedder:
         own = workspace.stash_groups(
             *workspace.by_shard(rows.select("_row")), reading, VECTORS
         ).frame
+        count, usable = rows.count(), own.count()
+        if count and not usable:
+            raise InputError(f"column {self.column!r} holds no vector that is finite and not zero")
+        counted = workspace.answers.computed
+        counted[LACKING] = max(counted[LACKING], count - usable)
         if own.select(F.size("vector")).distinct().count() > 1:
             raise _uneven(self.column)
         return own

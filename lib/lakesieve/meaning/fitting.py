@@ -13,7 +13,7 @@ from lakesieve.stages.kinds import MATCHES
 from lakesieve.stages.shards import TASK_SHIFT
 
 IRRELEVANT, SHIFTED = "irrelevant_answer", "shifted_answer"
-FITS = pa.schema([*MATCHES, ("_place", pa.int64()), ("step", pa.int64())])
+FITS = pa.schema([*MATCHES, ("_place", pa.int64()), ("step", pa.int64()), ("stretch", pa.int64())])
 # One task takes 2^RUN_BITS neighbouring records.
 RUN_BITS = 13
 # A neighbour's answer fits clearly better by this margin. So many such rows are no chance.
@@ -50,6 +50,8 @@ class Fitter:
             "related_id": table["_id"].take(holders),
             "detail": np.where(is_off, "The answer has little to do with the prompt.", details),
             "step": steps,
+            # Where the rows with this step begin.
+            "stretch": np.maximum.accumulate(places * (np.diff(steps, prepend=2) != 0)),
         }
         yield from pa.table(found).to_batches()
 

@@ -14,9 +14,14 @@ KINDS = PERSON, ADDRESS = ("person", "address")
 PEOPLE = re.compile(r"(?i)per|person|(?:first|last|given|sur|full|middle)?_?name")
 ADDRESSES = re.compile(r"(?i)(?:street_?)?address|street")
 PLACES = re.compile(r"(?i)loc|location|gpe|city|fac|org")
-STREET = (
+# In English the house's number comes first.
+ENGLISH = re.compile(
     r"(?i:street|st|road|rd|avenue|ave|lane|ln|drive|dr|boulevard|blvd|way|court|ct|place|square"
-    r"|terrace|highway|rue|via|calle|avenida|rua)\b\.?|\w*(?:stra(?:ss|ß)e|straat|gatan|vej|katu)\b"
+    r"|terrace|highway)\b\.?"
+)
+STREET = (
+    rf"{ENGLISH.pattern}|(?i:rue|via|calle|avenida|rua)\b"
+    r"|\w*(?:stra(?:ss|ß)e|straat|gatan|vej|katu)\b"
 )
 NAMES_STREET = re.compile(rf"\b(?:{STREET})|[路街巷道弄]")
 NUMBER_BEFORE, NUMBER_AFTER = (
@@ -107,9 +112,12 @@ def _addresses(text: str, entities: Sequence[Entity]) -> Iterator[tuple[int, int
             NUMBER_AFTER.match(text, end),
         )
         whole = _extended(text, end := after.end() if after else end, places)
-        # With no word for a street, it takes a number and then a flat or a town.
-        is_continued = after and whole > end and not YEAR.fullmatch(after[0])
-        if is_continued or (NAMES_STREET.search(text, start, end) and (before or after)):
+        # "Leeds 3, Hull 1" and "Highway 101" are none.
+        is_continued = (
+            after and not YEAR.fullmatch(after[0]) and FLAT_OR_CODE.search(text, end, whole)
+        )
+        is_street = NAMES_STREET.search(text, start, end)
+        if is_continued or (is_street and (before or (after and not ENGLISH.match(is_street[0])))):
             yield before.start() if before else start, whole
 
 

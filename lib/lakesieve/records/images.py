@@ -1,7 +1,6 @@
 """The pictures that a column refers to or holds. Nothing is fetched from the web."""
 
 import base64
-import binascii
 import hashlib
 import io
 import warnings
@@ -42,7 +41,7 @@ def bytes_of(reference: Any, folder: Place) -> bytes:
     if (name := str(reference).strip()).startswith("data:"):
         try:
             return base64.b64decode(name.partition(",")[2])
-        except binascii.Error:
+        except ValueError:
             raise UnreadableError(BROKEN, "Its data: URI is not base64.") from None
     if "://" in name and not name.startswith(("s3://", "s3a://", "file:/")):
         raise UnreadableError(REMOTE, "It is on the web, and was not checked.")

@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from lakesieve.errors import InputError
 from lakesieve.records import chats, columns, json_text, turns
 from lakesieve.records.layouts import folded
 
@@ -54,6 +55,14 @@ class Form:
     def added(self, row: Row) -> Row:
         """What jobs or other writers have put beside the record."""
         return {name: row[name] for name in self.other_columns if row[name] is not None}
+
+
+def require_free(batch: pa.RecordBatch, name: str, advice: str) -> None:
+    """For a column that a job writes. One that an earlier run wrote may be written again."""
+    if columns.find(batch.schema, name):
+        shapes = map(json_text.loads, batch["_shape"].unique().to_pylist())
+        if any(folded(key) == folded(name) for shape in shapes for key in shape["keys"]):
+            raise InputError(f"the source has a column {name!r} of its own: {advice}")
 
 
 def formed(batch: pa.RecordBatch) -> Iterator[tuple[Row, Form]]:

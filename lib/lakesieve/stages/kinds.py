@@ -72,6 +72,8 @@ class RowStage(Stage, ABC):
     edits: ClassVar[bool] = False
     # Whether it gets the note `_id`, in which equal records do not differ yet.
     needs_ids: ClassVar[bool] = False
+    # Whether it spends far longer in Python than parsing a row takes.
+    is_slow: ClassVar[bool] = False
 
     def prepared(self, scan: Scan, workspace: Workspace) -> "RowStage":
         """The stage that takes its place, if it has to see all the rows first."""
