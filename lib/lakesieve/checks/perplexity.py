@@ -31,6 +31,14 @@ def _texts(rows: Rows) -> list[pa.Array]:
     return [pc.if_else(pc.equal(text, ""), None, text)]
 
 
+def _beyond(rows: DataFrame) -> DataFrame:
+    words = "Its perplexity is %.0f, and the median for %s is %.0f."
+    far = rows.where("bin < low OR bin > high")
+    reason = F.when(F.col("bin") > F.col("high"), "high_perplexity").otherwise("low_perplexity")
+    detail = F.format_string(words, "value", "like", "median")
+    return marked(far.withColumn("detail", detail), reason, "review")
+
+
 class Perplexity(Check, FitStage, MatchStage):
     """Gives each row a `perplexity` by a local causal model, and marks those that are far from
     the other rows of their language and kind, given 30 of those."""
@@ -91,23 +99,11 @@ class Perplexity(Check, FitStage, MatchStage):
             "medians": {row["like"]: row["median"] for row in bounds},
             "computed": workspace.answers.computed[tag],
         }
-        findings = workspace.engine.empty(MATCHES)
-        if bounds:
-            far = (
-                workspace.frame_of(pa.Table.from_pylist(bounds))
-                .join(own, "like")
-                .where("bin < low OR bin > high")
-            )
-            detail = F.format_string(
-                "Its perplexity is %.0f, and the median for %s is %.0f.", "value", "like", "median"
-            )
-            reason = F.when(F.col("bin") > F.col("high"), "high_perplexity").otherwise(
-                "low_perplexity"
-            )
-            findings = marked(far.withColumn("detail", detail), reason, "review")
-        return Matched(
-            findings, added=found.select("_row", F.col("value").alias(f"_added_{self.column}"))
-        )
+        added = found.select("_row", F.col("value").alias(f"_added_{self.column}"))
+        if not bounds:
+            return Matched(workspace.engine.empty(MATCHES), added=added)
+        bounded = workspace.frame_of(pa.Table.from_pylist(bounds)).join(own, "like")
+        return Matched(_beyond(bounded), added=added)
 
     def _bounds(self, counts: Sequence[Sequence[object]]) -> list[dict[str, object]]:
         by_kind = defaultdict(list)
