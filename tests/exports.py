@@ -1,8 +1,12 @@
 """Making exports in tests, and reading them with no help from lakesieve."""
 
 import json
+from functools import partial
 
 import lakesieve
+
+# Unless told, a job would take the Spark session that other tests have started.
+export, rebuild = (partial(job, engine="embedded") for job in (lakesieve.export, lakesieve.rebuild))
 
 
 def exported(lakes, source, **options):

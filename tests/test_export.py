@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 from deltalake import DeltaTable
-from exports import exported, manifest_of, records_in
+from exports import export, exported, manifest_of, rebuild, records_in
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lakes import SAMPLE, SHARED, Lakes, chat, cli, documents, read
@@ -183,7 +183,7 @@ def test_what_a_layout_cannot_hold_is_listed_and_not_flattened(lakes):
         "sharegpt": shared | {6: "text_beside_call"},
         "openai": always,
     }.items():
-        summary = lakesieve.export(source, to := lakes.folder / layout, layout=layout).summary
+        summary = export(source, to := lakes.folder / layout, layout=layout).summary
         assert (summary["verdict"], left_out(to)) == ("warn", reasons)
         assert len(records_in(to)) + len(reasons) == manifest_of(to)["rows"]["input"] == 9
     answers = [own["messages"][1] for own in records_in(to)]
@@ -313,10 +313,10 @@ def test_rebuild_gives_the_same_bytes_after_the_lake_has_moved_on(lakes, splits,
     before = files_of(folder)
     lakes.split([chat("More?", "Yes.", user=900)], splits.lake, group="user", append=True)
     DeltaTable(splits.lake / "data").optimize.compact()
-    lakesieve.rebuild(folder / "manifest.json", again := lakes.folder / "again")
+    rebuild(folder / "manifest.json", again := lakes.folder / "again")
     shutil.rmtree(folder / "train")
     (folder / "README.md").unlink()
-    lakesieve.rebuild(folder)
+    rebuild(folder)
     assert files_of(again) == files_of(folder) == before
 
 
@@ -326,11 +326,11 @@ def test_rebuild_names_the_input_that_changed(lakes):
     of_lake = exported(lakes, lake)
     other.write_text('{"text": "c"}\n')
     with pytest.raises(InputError, match=f"{other.name} has changed"):
-        lakesieve.rebuild(folder)
+        rebuild(folder)
     shutil.rmtree(lake)
     lakes.dedup(other, "lake")
     with pytest.raises(InputError, match="lake/data has been made anew"):
-        lakesieve.rebuild(of_lake)
+        rebuild(of_lake)
     assert lakesieve.verify(folder)["verdict"] == "pass"
 
 
@@ -338,20 +338,20 @@ def test_only_an_exports_own_files_are_replaced(lakes):
     source, to = lakes.file(documents("a", "b")), lakes.folder / "out"
     notes = lakes.file("mine", "out/README.md")
     with pytest.raises(InputError, match=r"holds README\.md, and no export"):
-        lakesieve.export(source, to, replace=True)
+        export(source, to, replace=True)
     notes.unlink()
-    lakesieve.export(source, to, shard_mb=0.00001)
-    lakesieve.export(source, to)
+    export(source, to, shard_mb=0.00001)
+    export(source, to)
     assert len([*to.glob("train/*")]) == 1
     with pytest.raises(InputError, match="holds an export of"):
-        lakesieve.export(other := lakes.file(documents("c")), to)
+        export(other := lakes.file(documents("c")), to)
     notes.write_text("filled in")
     with pytest.raises(InputError, match=r"README\.md was changed"):
-        lakesieve.export(source, to)
-    lakesieve.export(other, to, replace=True)
+        export(source, to)
+    export(other, to, replace=True)
     mine = lakes.file("mine", "out/train/mine.txt")
     with pytest.raises(InputError, match=r"mine\.txt, which is not the export's"):
-        lakesieve.export(other, to, replace=True)
+        export(other, to, replace=True)
     assert (mine.read_text(), records_in(to)) == ("mine", documents("c"))
 
 
@@ -368,7 +368,7 @@ def test_an_export_that_is_cut_off_leaves_the_old_one_whole(lakes, monkeypatch, 
 
     monkeypatch.setattr(Destination, "publish", cut_off)
     with pytest.raises(OSError, match="No space"):
-        lakesieve.export(source, to)
+        export(source, to)
     assert (files_of(to), [*lakes.folder.glob(".*")]) == (before, [])
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
-from exports import exported, records_in
+from exports import exported, rebuild, records_in
 from lakes import ROOT, chat, cli, contents, documents, read
 from lakesieve import InputError
 from lakesieve.erasure import table_files
@@ -103,7 +103,7 @@ def test_no_file_holds_the_erased_text_and_it_stays_out(lakes, lake, asked):
         1,
     )
     lakes.curate(lakes.folder / "theirs.jsonl", "lake", append=True, **options)
-    assert lakesieve.publish(lake).summary["rows"]["kept"] == 61
+    assert lakesieve.publish(lake, engine="embedded").summary["rows"]["kept"] == 61
     assert traces(lake) == set()
     assert lakesieve.forget(lake, **asked, confirm=True)["rows"] == 0
 
@@ -115,7 +115,7 @@ def test_an_id_takes_its_copies_and_nothing_else(lakes, lake):
     assert traces(lake, ["ledger", "紫檀", row["_id"]]) == set()
     assert len(read(lake / "data")) == 61
     with pytest.raises(InputError, match="erased or vacuumed"):
-        lakesieve.rebuild(done["exports"][0]["path"])
+        rebuild(done["exports"][0]["path"])
     assert "ledger" not in str(records_in(exported(lakes, lake)))
 
 

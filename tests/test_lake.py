@@ -38,7 +38,7 @@ def test_rows_that_do_not_add_up_are_not_published(lakes, monkeypatch):
     write = parts.PartWriter.write
     lossy = lambda self, rows: write(self, rows[1:] if "text" in self.schema.names else rows)  # noqa: E731
     monkeypatch.setattr(parts.PartWriter, "write", lossy)
-    with pytest.raises(RuntimeError, match="2 read, 1 kept"):
+    with pytest.raises(RuntimeError, match="2 read, 0 generated, 1 kept"):
         lakes.curate(documents("a", "b"), "lake")
     assert not (lakes.folder / "lake" / "data").exists()
 

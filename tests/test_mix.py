@@ -3,7 +3,6 @@ import random
 import statistics
 from collections import Counter
 
-import lakesieve
 import pytest
 from exports import exported, manifest_of, records_in
 from hypothesis import given
@@ -122,7 +121,7 @@ def test_weights_follow_their_formula(lakes, options, formula):
 
 def test_a_later_round_multiplies_the_weights_and_an_export_carries_them(lakes):
     first = mixed(lakes, REWARDED, reward="reward")
-    second = lakesieve.mix(first.lake, first.lake, reward="reward", replace=True)
+    second = lakes.run("mix", first.lake, first.lake, reward="reward", replace=True)
     twice = {
         r["text"]: r["sample_weight"]
         for r in mixed(lakes, REWARDED, reward="reward", rounds=2).data

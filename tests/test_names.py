@@ -26,6 +26,8 @@ def test_names_and_addresses_get_consistent_placeholders_and_are_nowhere_in_the_
         {
             "text": "The weather was mild. " * 150 + "Then Marta Kowalczyk left.",
             "author": "John Okafor",
+            "file": "MARTA_kowalczyk.pdf",
+            "owner": "okafor",
         },
     ]
     source = lakes.file(

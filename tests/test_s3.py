@@ -16,6 +16,7 @@ import psutil
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
+from exports import export, rebuild
 from lakes import ROOT, SAMPLE, contents, documents, read
 from lakesieve import GateError, Guard, InputError
 from lakesieve.engine import embedded
@@ -214,14 +215,14 @@ def test_a_stalled_run_that_lost_the_lake_changes_nothing(bucket, lakes, short_l
 
 def test_exports_and_erasure(bucket):
     lake, to = bucket / "lake", bucket / "export"
-    lakesieve.curate(SAMPLE, lake)
+    lakesieve.curate(SAMPLE, lake, engine="embedded")
     rows = read(bucket.download("lake") / "data")
     for format in ("jsonl", "hdf5"):
-        lakesieve.export(lake, to, format=format)
+        export(lake, to, format=format)
     assert [key for key in bucket.keys("export/") if key.count("/") > 1] == [
         "export/train/train-00000-of-00001.h5"
     ]
-    lakesieve.rebuild(to)
+    rebuild(to)
     assert lakesieve.verify(to)["rows"] == len(rows)
     assert len(lakesieve.forget(lake, id=rows[0]["_id"], confirm=True)["exports"]) == 3
     assert rows[0]["_id"] not in str(contents(bucket.download("lake")))

@@ -146,3 +146,14 @@ def test_pictures_that_do_not_show_what_their_text_says(lakes):
     assert "A model describes the picture as: a blue circle" in {
         own["detail"] for own in run.table("findings")
     }
+
+
+def test_one_caption_for_two_pictures_is_no_duplicate(lakes):
+    names = [lakes.file(png(drawn(*kind)), f"{n}.png").name for n, kind in enumerate(KINDS[:2])]
+    text = "A plain shape stands in the middle of a white page, with nothing else around it."
+    rows = [{"text": text, "photo": name} for name in [*names, names[0], "13812345678.png"]]
+    run = lakes.curate(rows, image="photo")
+    assert (run.removed, marks(run, "images")[-1]) == (
+        {3: "exact_duplicate"},
+        (4, "redacted_image_path"),
+    )

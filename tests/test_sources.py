@@ -232,5 +232,5 @@ def test_stray_quotes_in_a_tsv_file_join_no_rows(lakes):
 def test_a_table_whose_files_are_gone_is_named(lakes):
     write_deltalake(table := lakes.folder / "table", pa.table({"text": ["a"]}))
     next(table.glob("*.parquet")).unlink()
-    with pytest.raises(InputError, match=r"table: version 0 needs part.* gone"):
+    with pytest.raises(InputError, match=r"table: version 0 needs part.* vacuumed"):
         lakes.curate(table)

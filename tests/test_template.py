@@ -157,7 +157,7 @@ def test_a_later_change_of_the_tokenizer_is_caught(lakes):
     assert lakesieve.verify(export, str(folder))["verdict"] == "pass"
     model(folder, seed=1)
     assert cli("verify", export, "--tokenizer", folder).returncode == 1
-    summary = lakesieve.template(lake, lake, tokenizer=folder).summary
+    summary = lakes.run("template", lake, lake, tokenizer=folder).summary
     assert "the tokenizer has changed" in summary["messages"][0]
 
 

@@ -99,7 +99,7 @@ class EmbeddingDrift(Check, FitStage, MatchStage):
             "fail" if evidence.audit else "warn",
             metrics,
             f"the embeddings drifted ({own.excess:.3g}, limit {self.limit:g}); "
-            f"{ADAPTER} leaves {left:.3g}",
+            f"with the {ADAPTER} beside the report, {left:.3g} is left",
             {"features": {FEATURE: feature}},
             files={ADAPTER: shifting.Adapter.fitted(new, baseline).saved()},
         )

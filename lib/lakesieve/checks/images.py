@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from lakesieve.matching.ranking import followers
 from lakesieve.models.neural import Model, require_extra
 from lakesieve.records import cells
-from lakesieve.records.images import BROKEN, MISSING, REMOTE
+from lakesieve.records.images import BROKEN, MISSING, REDACTED, REMOTE
 from lakesieve.records.options import Path
 from lakesieve.records.originals import require_free
 from lakesieve.stages.checks import Check, Evidence, Outcome
@@ -50,7 +50,7 @@ class Images(Check, FitStage, MatchStage):
         return bool(self.column)
 
     def reasons(self) -> Sequence[str]:
-        return MISSING, BROKEN, REMOTE, *REASONS
+        return MISSING, BROKEN, REMOTE, REDACTED, *REASONS
 
     def needed_columns(self) -> Sequence[str]:
         return [*filter(None, [self.column, self.confidence])]
@@ -85,7 +85,8 @@ class Images(Check, FitStage, MatchStage):
         )
         repeated = followers(good, workspace, "_likeness").withColumn("_published", F.lit(False))
         findings = [
-            marked(seen.where(~is_remote), F.col("reason"), "drop"),
+            marked(seen.where(F.col("reason").isin(MISSING, BROKEN)), F.col("reason"), "drop"),
+            marked(seen.where(F.col("reason") == REDACTED), REDACTED, "review"),
             marked(seen.where(is_remote), REMOTE, None),
             marked(
                 repeated.withColumn("detail", F.lit("Another row has this picture.")),

@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame
 
 from lakesieve.kernels.digests import digests
 from lakesieve.kernels.jit import Array
+from lakesieve.kernels.patterns import matching
 from lakesieve.kernels.shingles import ANSWER, PROMPT
 from lakesieve.records import display
 from lakesieve.stages.checks import Check, Evidence, Outcome
@@ -19,12 +20,12 @@ from lakesieve.stages.kinds import Matched, MatchStage
 from lakesieve.stages.rows import Rows
 from lakesieve.stages.workspace import Workspace
 
-NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:[.,]\d+)*")
 # An answer's result: a number that it ends with, or the yes or no that it starts with.
 RESULT = re.compile(
-    r"(?i)^(yes|no|true|false|是的|不是)(?:[.,!。，！]|$)|(\d+(?:[.,]\d+)*)\D{0,12}$"
+    r"(?i)^(yes|no|true|false|是的|不是)(?:[.,!。，！]|$)|(-?\d+(?:[.,]\d+)*)\D{0,12}$"
 )
-BRIEF_CHARACTERS, READ_CHARACTERS = 30, 2000
+BRIEF_CHARACTERS = 30
 
 
 class Paraphrases(Check, MatchStage):
@@ -41,7 +42,8 @@ class Paraphrases(Check, MatchStage):
     action: Literal["review", "drop"] = Field("review", description="`review` or `drop`.")
 
     columns: ClassVar[pa.Schema] = pa.schema(
-        dict.fromkeys(["_numbers", "_result", "_labelled"], pa.int64()) | {"_is_brief": pa.bool_()}
+        dict.fromkeys(["_numbers", "_result", "_labelled", "_setting"], pa.int64())
+        | {"_is_brief": pa.bool_()}
     )
 
     def reasons(self) -> Sequence[str]:
@@ -52,10 +54,10 @@ class Paraphrases(Check, MatchStage):
         prompts, answers = (
             display.joined(content, content.parts == own) for own in (PROMPT, ANSWER)
         )
-        starts = pc.utf8_slice_codeunits(prompts, 0, READ_CHARACTERS).to_pylist()
         return {
-            "_numbers": _hashed([" ".join(sorted({*NUMBER.findall(own)})) for own in starts]),
+            "_numbers": _hashed([" ".join(NUMBER.findall(own)) for own in prompts.to_pylist()]),
             "_result": _hashed([*map(_result, answers.to_pylist())]),
+            "_setting": (content.context + matching(prompts, r"\p{Han}")).view(np.int64),
             "_labelled": content.label.view(np.int64),
             "_is_brief": pc.less(pc.utf8_length(answers), BRIEF_CHARACTERS),
         }

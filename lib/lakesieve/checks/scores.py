@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial, reduce
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import pyarrow as pa
 from pydantic import Field, model_validator
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakesieve.kernels.shingles import ANSWER, PROMPT
+from lakesieve.kernels.shingles import ANSWER, EARLIER_ANSWERS, PROMPT
 from lakesieve.models.neural import Model
 from lakesieve.records import json_text
 from lakesieve.records.options import Frozen, Path
@@ -34,11 +34,20 @@ class Scorer(Frozen):
     def _from_name(cls, given: Any) -> Any:
         return given if isinstance(given, dict) else {"model": given}
 
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if not self.model:
+            raise ValueError("name a model")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max")
+        return self
+
 
 def _chats(rows: Rows) -> list[pa.Array]:
     from lakesieve.meaning.embedding import spoken
 
-    pairs = zip(*(spoken(rows, part).to_pylist() for part in (PROMPT, ANSWER)), strict=True)
+    sides = spoken(rows, PROMPT), spoken(rows, EARLIER_ANSWERS, ANSWER)
+    pairs = zip(*(own.to_pylist() for own in sides), strict=True)
     return [pa.array([json_text.dumps(own) if any(own) else None for own in pairs], pa.string())]
 
 

@@ -25,8 +25,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Tasks already use every core, and idle BLAS threads would spin beside them.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     status = status_of(arguments)
-    # Otherwise the interpreter spends a third of a second collecting on its way out.
-    gc.freeze()
+    # Otherwise the interpreter spends a third of a second collecting on its way out. PyTorch
+    # would report what is then left as leaks.
+    if "torch" not in sys.modules:
+        gc.freeze()
     if status:
         raise SystemExit(status)
 

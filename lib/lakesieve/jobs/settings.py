@@ -71,7 +71,6 @@ SHORT = {
     "encoder": ["embeddings.model"],
     "vectors": ["embeddings.column"],
     "names": ["redact.names"],
-    "image": ["images.column"],
     "share": ["mix.shares"],
     **{name: [f"mix.{name}"] for name in ("by", "size", "repeat", "rebalance", "reward")},
     **{name: [f"mix.{name}"] for name in ("weighting", "alpha", "rounds", "top", "resample")},
@@ -180,7 +179,8 @@ class Settings(Reading):
         needed = any(own[name].get(switch) for name, switch in BY_MEANING.items())
         own["embeddings"]["enabled"] = bool(needed or own["images"].get("captioner"))
         own["embedding_drift"].setdefault("baseline", own["drift"].get("baseline"))
-        return given | own
+        own["images"]["column"] = image = given.get("image") or own["images"].get("column")
+        return given | own | {"image": image}
 
     def checks(self) -> list[Check]:
         """Those of `curate`, in the order in which they run. Redacting comes before cleaning, whose
@@ -216,6 +216,8 @@ def load(config: Config, flags: Mapping[str, Any]) -> Settings:
             values.pop(loses, None)
     if isinstance(values.get("contract"), str | os.PathLike):
         values["contract"] = {"path": values["contract"]}
+    if given.get("encoder") and given.get("vectors"):
+        raise InputError("give --encoder or --vectors, not both")
     if given.get("encoder") or given.get("vectors"):
         values.setdefault("semantic", True)
     values |= {name: value for name, value in given.items() if name not in SHORT}

@@ -43,5 +43,5 @@ def decisions_applied(runs: list[Summary]) -> int:
 
 def reading_of(summary: Summary) -> Reading:
     return Reading.model_validate(
-        {name: summary["settings"][name] for name in ("text", "id", "label")}
+        {name: summary["settings"].get(name) for name in ("text", "id", "label", "image")}
     )

@@ -77,8 +77,10 @@ class Embedder:
             raise InputError(f"column {self.column!r} holds no vector that is finite and not zero")
         counted = workspace.answers.computed
         counted[LACKING] = max(counted[LACKING], count - usable)
-        if own.select(F.size("vector")).distinct().count() > 1:
-            raise _uneven(self.column)
+        if len(sizes := sorted(own.select(F.size("vector")).distinct().take(2))) > 1:
+            raise _uneven(
+                self.column, f", with the lake's too; there are {sizes[0][0]} and {sizes[1][0]}"
+            )
         return own
 
 
@@ -87,8 +89,8 @@ def embedder(workspace: Workspace) -> Embedder:
     return found
 
 
-def _uneven(name: str) -> InputError:
-    return InputError(f"column {name!r} must hold lists of numbers, all of one length")
+def _uneven(name: str, more: str = "") -> InputError:
+    return InputError(f"column {name!r} must hold lists of numbers, all of one length{more}")
 
 
 def _listed(text: str | None) -> object:

@@ -23,8 +23,10 @@ from lakesieve.stages.workspace import Workspace
 
 DUPLICATE, CONFLICT, CAPPED = "semantic_duplicate", "conflicting_answer", "not_fully_compared"
 # Hashes, zero for none: of the prompt's numbers, of a chat's result, and of the label.
+# `_setting` is the system prompt, tools and pictures, and whether the prompt is Chinese.
 FACTS = pa.schema(
-    dict.fromkeys(["_numbers", "_result", "_labelled"], pa.int64()) | {"_is_brief": pa.bool_()}
+    dict.fromkeys(["_numbers", "_result", "_labelled", "_setting"], pa.int64())
+    | {"_is_brief": pa.bool_()}
 )
 # Answers agree from the first cosine, and conflict below the second, or for brief ones the first.
 AGREEING, CONFLICTING = 0.8, 0.4
@@ -126,6 +128,7 @@ class _Judge:
         )
         are_chats, are_alike = is_chat[:, None] & is_chat, is_chat[:, None] == is_chat
         asks_same = (cosines >= self.threshold) & are_alike & ~differ("_numbers")
+        asks_same &= own["_setting"][:, None] == own["_setting"]
         is_other = differ("_result") | differ("_labelled")
         are_brief = own["_is_brief"][:, None] & own["_is_brief"]
         agree = ~are_chats | (replies >= AGREEING)

@@ -1,5 +1,6 @@
 """Texts as unit vectors, by any model that sentence-transformers loads."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 def _load(folder: str) -> Any:
     from sentence_transformers import SentenceTransformer
 
+    if not Path(folder, "modules.json").is_file():
+        raise ValueError("it is not a sentence-transformers model")
     options = {"model_kwargs": {"use_safetensors": True}, "trust_remote_code": False}
     return SentenceTransformer(folder, device=neural.device(), **options).eval()
 

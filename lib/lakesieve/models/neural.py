@@ -80,14 +80,14 @@ class Model:
         logging.disable_progress_bar()
         try:
             return load(self.folder)
-        except (OSError, ValueError, KeyError) as error:
+        except (OSError, ValueError, KeyError, RuntimeError) as error:
             raise InputError(f"cannot load {self.name}: {str(error).splitlines()[0]}") from None
 
 
 def _hash_of(folder: Path) -> str:
     digest = xxhash.xxh3_128()
     for file in sorted(
-        {own for pattern in ("*.json", "*.txt", "*.safetensors") for own in folder.rglob(pattern)}
+        {own for pattern in (*FILES[:4], "*.safetensors") for own in folder.rglob(pattern)}
     ):
         with file.open("rb") as opened:
             while block := opened.read(1 << 22):

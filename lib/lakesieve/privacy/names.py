@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -25,7 +26,7 @@ STREET = (
 )
 NAMES_STREET = re.compile(rf"\b(?:{STREET})|[路街巷道弄]")
 NUMBER_BEFORE, NUMBER_AFTER = (
-    re.compile(r"\b\d{1,5}[A-Za-z]?,? $"),
+    re.compile(r"(?<![Ii]n )(?<![Ss]ince )(?<![Tt]he )\b\d{1,5}[A-Za-z]?,? $"),
     re.compile(r" ?\d{1,5}[A-Za-z号號]?(?![\dA-Za-z])"),
 )
 # The rest of a street's name, and then a flat, a town or a postcode at a time.
@@ -36,6 +37,7 @@ FLAT_OR_CODE = re.compile(
 )
 YEAR = re.compile(r" ?(?:1[5-9]|20)\d\d")
 WITH_INITIAL = re.compile(r"[^\W\d_]{3,} [A-Z]\.? [^\W\d_]{3,}")
+JOINT = r"(?:[\s_.+-]|%20){0,2}"
 BETWEEN = re.compile(r"[,\s]{0,4}")
 PLACEHOLDER = re.compile(r"\[[A-Z][A-Z_]*_\d+\]|EXAMPLE_[A-Z]+_\d+")
 MAY_NAME = re.compile(r"[^\W\d_]{2}")
@@ -78,6 +80,17 @@ def found_in(text: str, entities: Sequence[Entity]) -> list[Found]:
         if MAY_NAME.search(own):
             found.append(Found(start, start + len(own.strip()), kind, " ".join(own.split())))
     return found
+
+
+@lru_cache(1000)
+def spellings(name: str) -> re.Pattern[str]:
+    """A whole name in any case, as in a file's name. A part of it only with its capital, or as all
+    of a field: "will" and "rose" are words too."""
+    words = [*map(re.escape, name.split())]
+    parts = [own for own in name.split() if len(own) > 2 and own[0].isupper()] or [name]
+    whole = [f"(?i:{JOINT.join(words)})"] * (len(words) > 1)
+    alone = [rf"{re.escape(own)}|{re.escape(own.upper())}|^(?i:{re.escape(own)})$" for own in parts]
+    return re.compile(rf"(?:(?<![A-Za-z])|(?<=\\[nrt]))(?:{'|'.join(whole + alone)})(?![A-Za-z])")
 
 
 def _people(text: str, entities: Sequence[Entity]) -> list[tuple[int, int]]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from lakesieve.privacy.finder import NUMBER_NAME, Finder, merged
 from lakesieve.privacy.found import Found, follows
-from lakesieve.privacy.names import PERSON
+from lakesieve.privacy.names import PERSON, spellings
 from lakesieve.privacy.stand_ins import stand_in
 
 BARE_BEFORE, BARE_AFTER = re.compile(r"(?:\" ?:|[\[,])\s*$"), re.compile(r"\s{0,200}[,}\]]")
@@ -118,13 +118,6 @@ class Redaction:
         people = {value for kind, value in self._certain if kind == PERSON}
         return sorted(people, key=lambda name: (-len(name), name))[:MOST_KEYS]
 
-    @cached_property
-    def _names(self) -> re.Pattern[str] | None:
-        spelt = "|".join(
-            re.escape(name) for name in self._people if len(name) > 2 or not name.isascii()
-        )
-        return re.compile(rf"(?<![A-Za-z])(?:{spelt})(?![A-Za-z])") if spelt else None
-
     def _whole_name(self, part: str) -> str:
         """Lee is Ann Lee, unless the record has another."""
         wholes = [own for own in self._people if {*part.split()} < {*own.split()}]
@@ -134,8 +127,8 @@ class Redaction:
         """What is personal anywhere in the record is so with no cue, or inside a word, too."""
         for key in self._keys:
             yield from (Found(*m.span(), "api_key", key) for m in re.finditer(re.escape(key), text))
-        for match in self._names.finditer(text) if self._names else ():
-            yield Found(*match.span(), PERSON, match[0])
+        for name in self._people:
+            yield from (Found(*own.span(), PERSON, name) for own in spellings(name).finditer(text))
         for match in RUN_OF_DIGITS.finditer(text):
             if (identity := self._spellings.get(match[0])) and identity in self._certain:
                 yield Found(*match.span(), *identity)

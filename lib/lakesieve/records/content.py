@@ -126,6 +126,9 @@ def content_of(batch: pa.RecordBatch, options: Reading) -> Content:
             pieces += _document_pieces(own, view.layout, rows)
         else:
             pieces += _chat_pieces(own, view, rows, content)
+    if name := options.image and columns.find(batch.schema, options.image):
+        # One caption may well fit two pictures.
+        content.context = content.context + _value_hashes(batch[name])
     texts = [piece.texts for piece in pieces if len(piece.texts)] or [pieces[0].texts]
     content.texts = texts[0] if len(texts) == 1 else pa.concat_arrays(texts)
     for name in _Piece._fields[1:]:

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import re
 import warnings
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from lakesieve.records.problems import UnreadableError
 from lakesieve.storage.places import Place, place_of
 
 MISSING, BROKEN, REMOTE = "missing_image", "broken_image", "remote_image"
+REDACTED, PLACEHOLDER = "redacted_image_path", re.compile(r"\[[A-Z_]+_\d+\]")
 MOST_BYTES = 64 << 20
 # Pillow would hand some others to outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
@@ -43,6 +45,8 @@ def bytes_of(reference: Any, folder: Place) -> bytes:
             return base64.b64decode(name.partition(",")[2])
         except ValueError:
             raise UnreadableError(BROKEN, "Its data: URI is not base64.") from None
+    if PLACEHOLDER.search(name):
+        raise UnreadableError(REDACTED, "Its path held personal data, so it no longer leads to it.")
     if "://" in name and not name.startswith(("s3://", "s3a://", "file:/")):
         raise UnreadableError(REMOTE, "It is on the web, and was not checked.")
     try:
@@ -65,13 +69,15 @@ def decoded(raw: bytes) -> Picture:
 
     try:
         with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
-            image = ImageOps.exif_transpose(Image.open(io.BytesIO(raw), formats=FORMATS)).convert(
-                "RGB"
-            )
+            own = ImageOps.exif_transpose(Image.open(io.BytesIO(raw), formats=FORMATS))
+            white = Image.new("RGBA", own.size, "white")
+            image = Image.alpha_composite(white, own.convert("RGBA")).convert("RGB")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError, Warning):
         raise UnreadableError(BROKEN, "It is cut short, too large or no picture.") from None
     small = np.asarray(image.resize((SIDE + 1, SIDE), Image.Resampling.LANCZOS), np.int16)
     # Where the brightness rises, and roughly which colour it is, for flat pictures.
     rises = np.diff(small.sum(axis=2), axis=1) > 12
     marks = rises.tobytes() + (small.mean(axis=(0, 1)) // 32).astype(np.int8).tobytes()
+    # Pages of text look alike from afar.
+    marks = marks if rises.sum() >= SIDE and small.std() > 30 else image.tobytes()
     return Picture(image, int.from_bytes(hashlib.sha256(marks).digest()[:8], signed=True))

@@ -54,6 +54,9 @@ class Reading(Frozen):
         (), description="Columns, such as a user or a session, whose rows belong together."
     )
     time: str | None = Field(None, description="The column that holds each row's time.")
+    image: str | None = Field(
+        None, description="The column of pictures; short for `images.column`."
+    )
     timezone: Annotated[str | None, AfterValidator(_known_zone)] = Field(
         None, description="Of times that state none: `UTC`, `Asia/Shanghai`, `+08:00`."
     )
